@@ -1,0 +1,97 @@
+package laneres
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+)
+
+// A Budget is how many tokens one request may use on one lane.
+//
+// Only a [Decision] has one. It has no constructor, no exported field and no
+// decoder, and it carries its lane, so sizes worked out for one lane cannot be
+// spent on another by mistake. The zero Budget admits nothing. Budgets are
+// comparable.
+type Budget struct {
+	mintedFor                Lane
+	window, reserve, payload int
+}
+
+// mint returns a lane's whole budget for a request that needs output tokens of
+// reply, or, if that is 0, as many as the lane allows.
+func mint(lane *spec, output int) Budget {
+	if output == 0 {
+		output = lane.reserve
+	}
+	return Budget{Lane{lane}, lane.window, output, lane.window - output}
+}
+
+// within returns the budget for a window that the provider stated, if that is
+// smaller; 0 states none. Unless the request fixed its output, the reply then
+// gets at most half. The payload may come out negative: nothing fits.
+func (b Budget) within(stated, output int) Budget {
+	if stated > 0 && stated < b.window {
+		b.window = stated
+		if output == 0 {
+			b.reserve = min(b.reserve, max(1, stated/2))
+		}
+		b.payload = min(b.payload, b.room())
+	}
+	return b
+}
+
+func (b Budget) room() int { return b.window - b.reserve }
+
+// Lane returns the lane that the budget belongs to.
+func (b Budget) Lane() Lane { return b.mintedFor }
+
+// Window returns the context window, which holds both payload and reply.
+func (b Budget) Window() int { return b.window }
+
+// Reserve returns the most tokens the reply may take: send it as the limit on
+// output. It is the request's Output, if that was set.
+func (b Budget) Reserve() int { return b.reserve }
+
+// Payload returns the most tokens that may be sent. It is Window less Reserve,
+// until [Decision.Narrow] lowers it.
+func (b Budget) Payload() int { return b.payload }
+
+// Fits reports whether a payload of that many tokens may be sent.
+func (b Budget) Fits(tokens int) bool {
+	return b.mintedFor.spec != nil && tokens >= 0 && tokens <= b.payload
+}
+
+// Admit is the check that a lane's client makes just before it spends: it
+// fails unless the budget is that lane's and the payload fits. For a payload
+// that is too large, the error matches [TooLarge].
+func (b Budget) Admit(lane ID, tokens int) error {
+	switch {
+	case b.mintedFor.spec == nil:
+		return errors.New("laneres: the zero Budget admits nothing; get one from a Decision")
+	case lane != b.mintedFor.ID():
+		return fmt.Errorf("laneres: this budget is for lane %s, not %s", b.mintedFor, quote(string(lane)))
+	case tokens < 0:
+		return fmt.Errorf("laneres: cannot spend %d tokens", tokens)
+	case !b.Fits(tokens):
+		return &Failure{Cause: TooLarge, note: fmt.Sprintf("%d tokens, but lane %s holds %d", tokens, b.mintedFor, b.payload)}
+	}
+	return nil
+}
+
+// String gives the budget's figures.
+func (b Budget) String() string {
+	return fmt.Sprintf("payload %d, reserve %d, window %d", b.payload, b.reserve, b.window)
+}
+
+// MarshalJSON renders the lane and the figures.
+func (b Budget) MarshalJSON() ([]byte, error) {
+	return json.Marshal(struct {
+		Lane    Lane `json:"lane"`
+		Window  int  `json:"window"`
+		Reserve int  `json:"reserve"`
+		Payload int  `json:"payload"`
+	}{b.mintedFor, b.window, b.reserve, b.payload})
+}
+
+// UnmarshalJSON always fails: only a [Decision] has a budget.
+func (*Budget) UnmarshalJSON([]byte) error { return errSealed }

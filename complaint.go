@@ -1,0 +1,139 @@
+package laneres
+
+import (
+	"bytes"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Limits on what is read of an error, whatever the size of the body.
+const (
+	maxMessage = 4096 // bytes of one message
+	maxNested  = 16 << 10
+	maxFields  = 64
+	maxDepth   = 12
+)
+
+// A complaint is what an error says in its own fields, at any level of nesting.
+type complaint struct {
+	messages, codes []string
+	status          int // the innermost HTTP status
+	input, window   int
+	wait            time.Duration
+	fields          int
+}
+
+// read takes in a JSON value, or plain text.
+func (c *complaint) read(value []byte, depth int) {
+	value = bytes.TrimSpace(value)
+	switch {
+	case depth > maxDepth:
+	case begins(value, '{') || begins(value, '['):
+		for m := range members(value) {
+			if c.fields < maxFields {
+				c.readField(m, depth)
+			}
+		}
+	case begins(value, '"') || begins(value, '\''):
+		c.readText(unescape(value), depth)
+	case depth == 0:
+		c.readText(string(value[:min(len(value), maxNested)]), depth)
+	}
+}
+
+func (c *complaint) readField(m member, depth int) {
+	name := strings.ToLower(string(unquoted(m.name[:min(len(m.name), 64)])))
+	kind := errorFields[strings.ReplaceAll(name, "_", "")]
+	if kind == 0 && strings.HasSuffix(name, "exception") {
+		c.addCode(string(unquoted(m.name[:min(len(m.name), 64)])))
+		kind = speaks
+	}
+	if kind == 0 {
+		return
+	}
+	c.fields++
+	if kind == speaks {
+		c.read(m.value, depth+1)
+		return
+	}
+	text := string(unquoted(m.value[:min(len(m.value), 256)]))
+	number, err := strconv.Atoi(text)
+	if err != nil || number < 0 || number > maxWindow {
+		number = 0
+	}
+	switch {
+	case kind == countsInput:
+		c.input = number
+	case kind == countsWindow:
+		c.window = number
+	case kind == asksToWait:
+		c.wait = parseWait(text, time.Second)
+	case kind == blocks:
+		c.addCode("content filter")
+	case number >= 400 && number < 600:
+		c.status = number
+	case !begins(m.value, '{') && !begins(m.value, '['):
+		c.addCode(text)
+	}
+}
+
+// readText takes in a message. Gateways put the upstream's error in theirs, as
+// JSON or as a Python value, and there too only the error's own fields count.
+func (c *complaint) readText(text string, depth int) {
+	if begins([]byte(strings.TrimSpace(text)), '<') {
+		text = pageTitle(text)
+	}
+	before, nested, after := text, "", ""
+	if at := strings.IndexByte(text, '{'); at >= 0 {
+		if first := skip(text, at+1, space); first < len(text) && is(text[first], quoteMark) {
+			end := valueEnd([]byte(text), at)
+			before, nested, after = text[:at], text[at:end], text[end:]
+		}
+	}
+	c.addMessage(before)
+	if nested != "" && !introducesEcho(before) {
+		c.read([]byte(nested), depth+1)
+	}
+	if !strings.Contains(after, "{") {
+		c.addMessage(after)
+	}
+}
+
+func (c *complaint) addMessage(text string) {
+	text = strings.TrimSpace(firstWords(text, maxMessage))
+	if text != "" && len(c.messages) < few && !slices.Contains(c.messages, text) {
+		c.messages = append(c.messages, text)
+	}
+}
+
+func (c *complaint) addCode(code string) {
+	code, _, _ = strings.Cut(code, ":") // some carry a URL
+	c.codes = append(c.codes, code[:min(len(code), 256)])
+}
+
+// pageTitle returns the title of an HTML page. The rest is a proxy's markup.
+func pageTitle(page string) string {
+	_, title, _ := strings.Cut(page, "<title>")
+	title, _, _ = strings.Cut(title, "<")
+	return title
+}
+
+// unescape returns the start of a quoted string's text. Unlike json.Unmarshal,
+// it takes a string that is cut short or in Python's quotes.
+func unescape(quoted []byte) string {
+	rest := string(quoted[1:min(closingQuote(quoted, 0), maxNested)])
+	var b strings.Builder
+	for {
+		plain, escaped, found := strings.Cut(rest, `\`)
+		if b.WriteString(plain); !found {
+			return b.String()
+		}
+		r, _, tail, err := strconv.UnquoteChar(rest[len(plain):], quoted[0])
+		if rest = escaped; err == nil {
+			b.WriteRune(r)
+			rest = tail
+		}
+	}
+}

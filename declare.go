@@ -1,0 +1,135 @@
+package laneres
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+)
+
+const (
+	maxLanes  = 1 << 14
+	maxWindow = 1 << 30
+)
+
+var errTooManyLanes = fmt.Errorf("laneres: more than %d lanes, which is the limit", maxLanes)
+
+// A fault is something wrong with one field of the lane at an index.
+type fault struct {
+	lane           int
+	field, problem string
+}
+
+// describe names the lane by its ID, or by its place if the ID will not do.
+func (f fault) describe(lanes []Declaration) string {
+	lane := fmt.Sprintf("lane %d", f.lane+1)
+	if id := string(lanes[f.lane].ID); id != "" && f.field != "id" || f.problem == repeatedID {
+		lane += " " + quote(id)
+	}
+	if f.field == "" {
+		return lane + ": " + f.problem
+	}
+	return lane + ": " + f.field + ": " + f.problem
+}
+
+const (
+	repeatedID = "is used by an earlier lane"
+	pastedKey  = "holds what looks like a key; put the key in your store, and give its name as the credential"
+)
+
+func checkCount(lanes int) error {
+	switch {
+	case lanes == 0:
+		return errors.New("laneres: no lanes are declared")
+	case lanes > maxLanes:
+		return errTooManyLanes
+	}
+	return nil
+}
+
+// faultsOf returns everything that is wrong with the declarations.
+func faultsOf(lanes []Declaration) (faults []fault) {
+	ids := make(map[ID]bool, len(lanes))
+	for i := range lanes {
+		d := &lanes[i]
+		report := func(field, problem string) { faults = append(faults, fault{i, field, problem}) }
+		if d.ID == "" {
+			report("id", "is missing")
+		} else if ids[d.ID] {
+			report("id", repeatedID)
+		}
+		ids[d.ID] = true
+		d.checkNumbers(report)
+		d.checkForKeys(report)
+	}
+	return faults
+}
+
+func (d *Declaration) checkNumbers(report func(field, problem string)) {
+	if !costs.valid(d.Cost) {
+		report("cost", `must be "free" or "paid"`)
+	}
+	if d.Window < 2 || d.Window > maxWindow {
+		report("window", fmt.Sprintf("is %d; it must be from 2 to %d", d.Window, maxWindow))
+	}
+	if d.Reserve < 1 || d.Window > 0 && d.Reserve >= d.Window {
+		report("reserve", fmt.Sprintf("is %d; it must be at least 1 and less than the window", d.Reserve))
+	}
+	if d.Quality < 0 {
+		report("quality", "must not be negative")
+	}
+	if d.Weight < 0 {
+		report("weight", "must not be negative")
+	}
+	for i, price := range []float64{d.Price.Input, d.Price.Output} {
+		if price < 0 || math.IsNaN(price) || math.IsInf(price, 0) {
+			report([]string{"price.input", "price.output"}[i], "must be finite and not negative")
+		}
+	}
+}
+
+func (d *Declaration) checkForKeys(report func(field, problem string)) {
+	check := func(field string, held bool) {
+		if held {
+			report(field, pastedKey)
+		}
+	}
+	check("id", holdsKey(string(d.ID)))
+	check("name", holdsKey(d.Name))
+	check("roles", slices.ContainsFunc(d.Roles, func(r Role) bool { return holdsKey(string(r)) }))
+	check("features", slices.ContainsFunc(d.Features, func(f Feature) bool { return holdsKey(string(f)) }))
+
+	// Some keys have no prefix, but no name is 32 unbroken random characters.
+	credential := string(d.Credential)
+	unbroken := credential[:skip(credential, 0, letter|digit)]
+	check("credential", holdsKey(credential) || len(unbroken) >= 32 && scrambled(unbroken, 64))
+
+	var pasted []string
+	for name, value := range d.Meta {
+		if holdsKey(name + "=" + value) {
+			pasted = append(pasted, name)
+		}
+	}
+	slices.Sort(pasted)
+	for _, name := range pasted {
+		report("meta."+excerpt(name), pastedKey)
+	}
+}
+
+// specOf copies a valid declaration, sharing no storage with it.
+func specOf(d *Declaration) *spec {
+	name := d.Name
+	if name == "" {
+		name = string(d.ID)
+	}
+	meta := maps.Clone(d.Meta)
+	return &spec{
+		id: d.ID, name: name, cost: d.Cost, local: d.Local,
+		window: d.Window, reserve: d.Reserve, credential: d.Credential,
+		quality: d.Quality, weight: d.Weight, price: d.Price,
+		hash:  hashOf(string(d.ID)),
+		meta:  func(key string) string { return meta[key] },
+		roles: setOf(d.Roles), features: setOf(d.Features),
+	}
+}

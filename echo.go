@@ -1,0 +1,58 @@
+package laneres
+
+import (
+	"slices"
+	"strings"
+)
+
+// withoutEchoes returns a message less the parts that are not the provider's
+// own words about this failure: links, and quotations of the request. A prompt
+// can imitate any error, so what it says must count for nothing.
+func withoutEchoes(text string) string {
+	var b strings.Builder
+	inStruct := false
+	for i := 0; i < len(text); {
+		end := i + 1
+		switch c := text[i]; {
+		case c == 'h' && (strings.HasPrefix(text[i:], "https://") || strings.HasPrefix(text[i:], "http://")):
+			end = skip(text, i, inValue)
+		case (c == '"' || c == '\'' || c == '`') && (i == 0 || !is(text[i-1], letter|digit)):
+			end = quotationEnd(text, i)
+			if strings.Count(text[i:end], " ") < 3 || introducesUpstream(text[:i], inStruct) {
+				b.WriteString(text[i:end])
+			}
+		case (c == ':' || c == '=') && introducesEcho(text[:i]):
+			end = i + strings.IndexByte(text[i:]+"\n", '\n')
+		default:
+			inStruct = inStruct || c == '{'
+			b.WriteByte(c)
+		}
+		i = end
+	}
+	return b.String()
+}
+
+// quotationEnd returns the index after the quote that closes the one at open.
+// An apostrophe inside a word closes nothing.
+func quotationEnd(text string, open int) int {
+	for i := open + 1; i < len(text); i++ {
+		if text[i] == text[open] && (i+1 == len(text) || !is(text[i+1], letter)) {
+			return i + 1
+		}
+	}
+	return len(text)
+}
+
+// introducesUpstream reports whether a quotation after text is another server's
+// error. In a printed struct, that is its "message" field.
+func introducesUpstream(text string, inStruct bool) bool {
+	return text == "" || endsWithAny(text, upstreamCues) || inStruct && endsWithAny(text, []string{"message"})
+}
+
+func introducesEcho(text string) bool { return endsWithAny(text, echoCues) }
+
+// endsWithAny reports whether the last words of text are one of the phrases.
+func endsWithAny(text string, phrases []string) bool {
+	words := wordsOf(text[max(0, len(text)-32):])
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.HasSuffix(words, " "+phrase+" ") })
+}

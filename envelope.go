@@ -1,0 +1,113 @@
+package laneres
+
+import (
+	"bytes"
+	"slices"
+)
+
+// mayHoldError rules out nearly every success without parsing it.
+func mayHoldError(body []byte) bool {
+	for _, sign := range errorSigns {
+		for rest := body; ; {
+			var found bool
+			if _, rest, found = bytes.Cut(rest, sign); !found {
+				break
+			}
+			if !bytes.HasPrefix(rest, []byte(`":null`)) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// errorDocument returns the part of body that reports an error: one JSON value,
+// event or line of many. In a reply that is no success, that may be all of it.
+func errorDocument(body []byte, success bool) (document []byte, found bool) {
+	announced := false // by the event's name
+	for rest := body; ; {
+		if rest = rest[skip(rest, 0, space):]; len(rest) == 0 {
+			return body, announced || !success
+		}
+		if begins(rest, '{') || begins(rest, '[') {
+			end := valueEnd(rest, 0)
+			if announced || reportsError(rest[:end], 0) {
+				return rest[:end], true
+			}
+			rest = rest[end:]
+			continue
+		}
+		field, value, _ := bytes.Cut(rest, []byte(":"))
+		value = bytes.TrimLeft(value, " ")
+		if (string(field) == "data" || string(field) == "error") && begins(value, '{') {
+			announced, rest = announced || string(field) == "error", value
+			continue
+		}
+		value, rest, _ = bytes.Cut(value, []byte("\n"))
+		switch string(field) {
+		case "event":
+			announced = string(bytes.TrimSpace(value)) == "error"
+		case "data":
+			if announced {
+				return value, true
+			}
+		case "id", "retry", "":
+		default: // not a stream
+			return body, !success
+		}
+	}
+}
+
+// reportsError reports whether a JSON value says that it is an error, in one of
+// the places where a provider would, and a model's output cannot.
+func reportsError(value []byte, depth int) bool {
+	if depth > 2 || !begins(value, '{') && !begins(value, '[') {
+		return false
+	}
+	for m := range members(value) {
+		var reports bool
+		switch name := unquoted(m.name); string(name) {
+		case "error", "errors", "blockReason":
+			reports = filled(m.value, 0)
+		case "type", "object":
+			reports = string(unquoted(m.value)) == "error"
+		case "", "choices", "response", "promptFeedback":
+			reports = reportsError(m.value, depth+1)
+		case "success":
+			reports = depth == 0 && string(m.value) == "false"
+		case "base_resp":
+			reports = hasStatusCode(m.value)
+		default:
+			reports = depth == 0 && bytes.HasSuffix(name, []byte("Exception"))
+		}
+		if reports {
+			return true
+		}
+	}
+	return false
+}
+
+// filled reports whether value holds anything but zero values.
+func filled(value []byte, depth int) bool {
+	if depth < 2 && (begins(value, '{') || begins(value, '[')) {
+		for m := range members(value) {
+			if filled(m.value, depth+1) {
+				return true
+			}
+		}
+		return false
+	}
+	return !slices.Contains([]string{"", `""`, "null", "false", "0"}, string(value[:min(len(value), 8)]))
+}
+
+func hasStatusCode(value []byte) bool {
+	for m := range members(value) {
+		if string(unquoted(m.name)) == "status_code" {
+			return filled(m.value, 0)
+		}
+	}
+	return false
+}
+
+// unquoted returns a string's text as it is written, escapes and all.
+func unquoted(value []byte) []byte { return bytes.Trim(value, `"'`) }

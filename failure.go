@@ -1,0 +1,139 @@
+package laneres
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"time"
+)
+
+// A Failure is a lane's failure to answer one call. *Failure is an error, and
+// [errors.Is] matches its Cause.
+//
+// Text from outside can hold a key, so a Failure prints none, in any format.
+// It is reached only through [Failure.Detail] and [errors.Unwrap].
+type Failure struct {
+	Cause      Cause
+	Status     int           // the HTTP status, if there was a reply
+	RetryAfter time.Duration // the wait that the provider asked for, if any
+
+	// Input and Window are set where an overflow states them: the provider's
+	// count of the prompt, and the window that it had to fit.
+	Input, Window int
+
+	note    string // this package's own words
+	message *error // the provider's words; see hide
+	source  *error // the error that this one stands for; see hide
+}
+
+// Error gives the cause and the figures.
+func (f *Failure) Error() string {
+	if f == nil {
+		return "laneres: no failure"
+	}
+	return "laneres: " + f.summary()
+}
+
+func (f *Failure) summary() string {
+	text := f.Cause.String()
+	if f.Status != 0 {
+		text += fmt.Sprintf(" (status %d)", f.Status)
+	}
+	if f.Input > 0 && f.Window > 0 {
+		text += fmt.Sprintf(": %d tokens of input, in a window of %d", f.Input, f.Window)
+	}
+	if f.note != "" {
+		text += ": " + f.note
+	}
+	if f.RetryAfter > 0 {
+		text += "; retry after " + f.RetryAfter.String()
+	}
+	return text
+}
+
+// Detail returns the provider's or the transport's own message, as one line of
+// about 500 bytes at most, with anything that looks like a key masked.
+func (f *Failure) Detail() string {
+	if f == nil || f.message == nil && f.source == nil {
+		return ""
+	}
+	return excerpt(reveal(cmp.Or(f.message, f.source)).Error())
+}
+
+// Is reports whether target is the failure's Cause.
+func (f *Failure) Is(target error) bool { return f != nil && f.Cause != 0 && target == f.Cause }
+
+// Unwrap returns the error that the failure was made from, unmasked, or nil.
+func (f *Failure) Unwrap() error {
+	if f == nil {
+		return nil
+	}
+	return reveal(f.source)
+}
+
+// MarshalJSON renders the exported fields.
+func (f Failure) MarshalJSON() ([]byte, error) {
+	return json.Marshal(struct {
+		Cause      string `json:"cause"`
+		Status     int    `json:"status,omitempty"`
+		RetryAfter int64  `json:"retry_after_ms,omitempty"`
+		Input      int    `json:"input,omitempty"`
+		Window     int    `json:"window,omitempty"`
+	}{f.Cause.String(), f.Status, f.RetryAfter.Milliseconds(), f.Input, f.Window})
+}
+
+// LogValue renders the failure as its sentence.
+func (f Failure) LogValue() slog.Value { return slog.StringValue(f.summary()) }
+
+// failureIn returns the lane's failure that err holds, or nil. A *Refusal is
+// another resolution's answer, so the causes inside one are not looked at.
+func failureIn(err error) *Failure {
+	var found *Failure
+	switch first := search(err, holdsCause).(type) {
+	case *Failure:
+		found = first
+		if first == err {
+			return first
+		}
+	case Cause:
+		found = &Failure{Cause: first}
+		if first == err {
+			return found
+		}
+	default:
+		return nil
+	}
+	// The wrapping is outside text, such as a URL: keep it, but hidden.
+	wrapped := *found
+	wrapped.message, wrapped.source = cmp.Or(found.message, found.source), hide(err)
+	return &wrapped
+}
+
+func holdsCause(err error) bool {
+	cause, _ := err.(Cause)
+	if f, ok := err.(*Failure); ok && f != nil {
+		cause = f.Cause
+	}
+	return cause != 0 && causes.valid(cause)
+}
+
+// search returns the first error in err's tree that matches, without entering
+// a *Refusal.
+func search(err error, match func(error) bool) error {
+	if err == nil || match(err) {
+		return err
+	}
+	switch wrapper := err.(type) {
+	case *Refusal:
+	case interface{ Unwrap() error }:
+		return search(wrapper.Unwrap(), match)
+	case interface{ Unwrap() []error }:
+		for _, inner := range wrapper.Unwrap() {
+			if found := search(inner, match); found != nil {
+				return found
+			}
+		}
+	}
+	return nil
+}

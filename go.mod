@@ -1,0 +1,3 @@
+module example.com/laneres
+
+go 1.25

@@ -1,0 +1,101 @@
+package laneres
+
+import "strings"
+
+// A sighting is a key at text[start:end], and the setting it stands under.
+type sighting struct {
+	name       string
+	start, end int
+}
+
+// scanKeys reports the keys in text, in order, in one pass. It knows no file
+// format: a word before ':' or '=' is a name, and what follows is its value.
+// The value of a secret's name is a key if accept says so.
+func scanKeys(text string, accept func(value string, minLength int) bool, found func(sighting)) {
+	name, judged := "", 0 // values before judged have been looked at
+	for i := 0; i < len(text); {
+		if !is(text[i], letter|digit) {
+			if text[i] == '\\' && i+1 < len(text) && strings.IndexByte("nrt", text[i+1]) >= 0 {
+				i++ // an escape's letter is no part of the next word
+			}
+			if text[i] == '\n' && !continues(text, i) {
+				name = ""
+			}
+			i++
+			continue
+		}
+		start := i
+		i = skip(text, i, inWord)
+		word := strings.TrimRight(text[start:i], ".")
+		if keyShaped(word) {
+			found(sighting{name, start, start + len(word)})
+			continue
+		}
+		separator := separatorAfter(text, i)
+		if separator < 0 {
+			continue
+		}
+		name = word
+		if minLength := secretLength(name); minLength > 0 && separator >= judged {
+			start, judged = valueAfter(text, separator)
+			if accept(text[start:judged], minLength) {
+				found(sighting{name, start, judged})
+				i = judged
+			}
+		}
+	}
+}
+
+// continues reports whether the line after the newline at i is indented or a
+// list item, and so still belongs to the last name.
+func continues(text string, i int) bool {
+	return i+1 < len(text) && strings.IndexByte(" \t-", text[i+1]) >= 0
+}
+
+// separatorAfter returns the index of the ':' or '=' that makes a name of the
+// word that ends at i, or -1.
+func separatorAfter(text string, i int) int {
+	for i < len(text) && strings.IndexByte("\\\"' \t", text[i]) >= 0 {
+		i++
+	}
+	if i < len(text) && (text[i] == '=' || text[i] == ':' && !strings.HasPrefix(text[i:], "://")) {
+		return i
+	}
+	return -1
+}
+
+// valueAfter returns the extent of the value after a separator, without its
+// quotes or an authorization scheme. Only ':' may have it on the next line.
+func valueAfter(text string, separator int) (start, end int) {
+	lead := " \t\\\"'["
+	if text[separator] == ':' {
+		lead += "\r\n>|"
+	}
+	start = separator + 1
+	for start < len(text) && (strings.IndexByte(lead, text[start]) >= 0 || listDash(text, start)) {
+		start++
+	}
+	end = skip(text, start, inValue)
+	for _, scheme := range []string{"bearer", "basic", "token"} {
+		if strings.EqualFold(text[start:end], scheme) && strings.HasPrefix(text[end:], " ") {
+			start = end + 1
+			end = skip(text, start, inValue)
+		}
+	}
+	if strings.HasPrefix(text[end:], "(") { // a call, which fetches the key
+		return start, start
+	}
+	return start, start + len(strings.TrimRight(text[start:end], "."))
+}
+
+func listDash(text string, i int) bool {
+	return text[i] == '-' && i+1 < len(text) && is(text[i+1], space)
+}
+
+// holdsKey reports whether there is a key anywhere in text.
+func holdsKey(text string) (held bool) {
+	if len(text) >= minNamedSecret {
+		scanKeys(text, secretValue, func(sighting) { held = true })
+	}
+	return held
+}

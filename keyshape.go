@@ -1,0 +1,167 @@
+package laneres
+
+import (
+	"slices"
+	"strings"
+)
+
+// What a key looks like. New, FindPlaintext and the masking all go by these.
+var (
+	keyPrefixes = strings.Fields(`sk- sk_ csk- gsk_ AIza ya29. hf_ xai- pplx- nvapi- r8_ fw_ tgp_
+		ghp_ gho_ ghs_ ghu_ github_pat_ glpat- xoxb- xoxp- AKIA ABSK`)
+
+	// The ends of a setting's name, in lower case and without punctuation.
+	secretNames = strings.Fields(`apikey apikeys accesskey secretkey masterkey authkey subscriptionkey
+		token secret authorization`)
+	harmlessNames = strings.Fields(`publickey pubkey publishablekey sitekey hostkey gpgkey signingkey cachekey
+		idempotencykey partitionkey primarykey sortkey routingkey objectkey projectkey
+		pagetoken nexttoken continuationtoken synctoken publickeytoken`)
+
+	placeholderWords = strings.Fields(`your my example sample placeholder changeme change replace insert
+		paste here redacted dummy todo`)
+)
+
+const (
+	minKeyBody     = 16 // after a known prefix
+	minNamedSecret = 12 // under a name that says it is a secret
+	minOpaque      = 20 // under a name that merely ends in "key"
+)
+
+// Classes of bytes.
+const (
+	lower = 1 << iota
+	upper
+	digit
+	inWord  // of a setting's name, or of a key with a known prefix
+	inToken // of base64, URL-escaped or partly starred text
+	inValue // of a setting's value
+	space
+	quoteMark
+
+	letter = lower | upper
+)
+
+var classes = func() (table [256]uint8) {
+	for members, class := range map[string]uint8{
+		"abcdefghijklmnopqrstuvwxyz": lower | inWord | inToken | inValue,
+		"ABCDEFGHIJKLMNOPQRSTUVWXYZ": upper | inWord | inToken | inValue,
+		"0123456789":                 digit | inWord | inToken | inValue,
+		"_-":                         inWord | inToken | inValue,
+		".":                          inWord | inValue,
+		"+/*%":                       inToken | inValue,
+		"=:~|!@#$^?":                 inValue,
+		" \t\r\n":                    space,
+		`"'`:                         quoteMark,
+	} {
+		for i := range len(members) {
+			table[members[i]] = class
+		}
+	}
+	return table
+}()
+
+func is(c byte, class uint8) bool { return classes[c]&class != 0 }
+
+// skip returns the index of the first byte from i on that is not in class.
+func skip[T string | []byte](s T, i int, class uint8) int {
+	for i < len(s) && is(s[i], class) {
+		i++
+	}
+	return i
+}
+
+// keyBody returns what follows the prefix of a word that begins as keys do.
+func keyBody(word string) string {
+	if strings.HasPrefix(word, "eyJ") && strings.Count(word, ".") >= 2 { // a JWT
+		return word
+	}
+	for _, prefix := range keyPrefixes {
+		if word != "" && word[0] == prefix[0] && strings.HasPrefix(word, prefix) {
+			return word[len(prefix):]
+		}
+	}
+	return ""
+}
+
+// keyShaped reports whether word is a key, wherever it stands.
+func keyShaped(word string) bool {
+	if len(word) <= minKeyBody {
+		return false
+	}
+	body := keyBody(word)
+	return len(body) >= minKeyBody && scrambled(body, 16) && !placeholder(body)
+}
+
+// scrambled reports whether s reads as random characters rather than as words,
+// versions and dates. A run of longWord letters is taken to be no word.
+func scrambled(s string, longWord int) bool {
+	var run, flips int
+	var seen, previous uint8
+	for i := range len(s) {
+		class := classes[s[i]] & (letter | digit)
+		if class == 0 {
+			run, seen, previous = 0, 0, 0
+			continue
+		}
+		if previous != 0 && class != previous && (previous != upper || class != lower) {
+			flips++
+		}
+		run, seen, previous = run+1, seen|class, class
+		if run >= longWord || run >= 10 && seen&digit != 0 {
+			return true
+		}
+	}
+	return flips >= 6 && 4*flips >= len(s)
+}
+
+// placeholder reports whether s only shows where a key would go.
+func placeholder(s string) bool {
+	s = strings.ToLower(s)
+	for word := range strings.FieldsFuncSeq(s, func(r rune) bool { return r < 'a' || r > 'z' }) {
+		// Random letters can spell a short word, but only between digits.
+		if slices.Contains(placeholderWords, word) && (len(word) > 5 || !scrambled(s, 32)) {
+			return true
+		}
+	}
+	return strings.Trim(s, "0-_") == "" || slices.ContainsFunc(
+		[]string{"xxxxxx", "***", "...", "example", "yourapi", "yourkey"},
+		func(filler string) bool { return strings.Contains(s, filler) })
+}
+
+// secretLength returns how long a value must be to count as a key under the
+// given name, or 0 if the name does not suggest one.
+func secretLength(name string) int {
+	// Most names can be told by their last letter.
+	name = strings.TrimRight(name, "0123456789_")
+	if name == "" || !strings.Contains("ynts", string(name[len(name)-1]|0x20)) {
+		return 0
+	}
+	var letters [32]byte
+	at := len(letters)
+	for i := len(name) - 1; i >= 0 && at > 0; i-- {
+		if is(name[i], letter) {
+			at--
+			letters[at] = name[i] | 0x20
+		}
+	}
+	ends := func(end string) bool { return string(letters[len(letters)-len(end):]) == end }
+	switch {
+	case slices.ContainsFunc(secretNames, ends) && !slices.ContainsFunc(harmlessNames, ends):
+		return minNamedSecret
+	case ends("key") && !slices.ContainsFunc(harmlessNames, ends):
+		return minOpaque
+	}
+	return 0
+}
+
+// secretValue reports whether the value of a secret's setting is the secret
+// itself, and not a reference, a path, a URL or a placeholder.
+func secretValue(value string, minLength int) bool {
+	if len(value) < minLength || strings.ContainsAny(value[:1], "$%~.@!*#") || strings.HasSuffix(value, ":") {
+		return false
+	}
+	first, _, _ := strings.Cut(strings.TrimPrefix(value, "/"), "/")
+	path := strings.Contains(value, "/") && first == strings.ToLower(first) && len(first) > 2 && skip(first, 0, inWord) == len(first)
+	reference := path || strings.Contains(value, "://") || strings.HasPrefix(value, "arn:")
+	return !reference && scrambled(value, max(16, minLength)) && !placeholder(value)
+}

@@ -1,0 +1,126 @@
+package laneres
+
+type (
+	// An ID identifies a lane.
+	ID string
+	// A Role is a kind of work, in the caller's words: "chat", "embed".
+	Role string
+	// A Feature is something a lane has, in the caller's words: "tools", "eu".
+	Feature string
+	// A CredentialID names a key in the caller's store. It is never the key.
+	CredentialID string
+)
+
+// Cost says whether using a lane spends money. The zero value is invalid, so
+// that no lane is free by omission.
+type Cost uint8
+
+// The costs.
+const (
+	Free Cost = iota + 1
+	Paid
+)
+
+var costs = enum[Cost]{"cost", []string{Free: "free", Paid: "paid"}}
+
+// Price is what a million tokens cost, in the caller's currency.
+type Price struct {
+	Input  float64 `json:"input"`
+	Output float64 `json:"output"`
+}
+
+// Of returns the price of a call with the given token counts.
+func (p Price) Of(input, output int) float64 {
+	return (p.Input*float64(input) + p.Output*float64(output)) / 1e6
+}
+
+// A Declaration describes one lane: a model at a provider, reached with one key.
+type Declaration struct {
+	ID         ID                `json:"id"`
+	Name       string            `json:"name,omitempty"` // shown to people; empty: the ID
+	Cost       Cost              `json:"cost"`
+	Local      bool              `json:"local,omitempty"`      // the work does not leave this device
+	Window     int               `json:"window"`               // the context window, in tokens; at most 2^30
+	Reserve    int               `json:"reserve"`              // the most tokens a reply may take; 1 to Window-1
+	Credential CredentialID      `json:"credential,omitempty"` // empty: no key is needed
+	Roles      []Role            `json:"roles,omitempty"`      // empty: every role
+	Features   []Feature         `json:"features,omitempty"`
+	Quality    int               `json:"quality,omitempty"` // higher is better
+	Price      Price             `json:"price,omitzero"`
+	Weight     int               `json:"weight,omitempty"` // share of traffic among equal lanes
+	Meta       map[string]string `json:"meta,omitempty"`   // the caller's own, such as a base URL; never printed
+}
+
+// A Lane is a declared lane. It is immutable and comparable, and the zero Lane
+// answers with zeros. It has no window: sizes come only from a [Decision].
+type Lane struct{ spec *spec }
+
+// A spec is a valid Declaration, in the form that the gates read.
+type spec struct {
+	id              ID
+	name            string
+	cost            Cost
+	local           bool
+	window, reserve int
+	credential      CredentialID
+	key             int32 // the same for lanes that share a credential
+	quality, weight int
+	price           Price
+	hash            uint64                  // of id
+	meta            func(key string) string // a function, so that fmt cannot print it
+	roles           set[Role]
+	features        set[Feature]
+}
+
+func (s *spec) needsConsent() bool { return !s.local || s.cost != Free }
+
+// noLane stands in for the zero Lane's spec. It is never written.
+var noLane = &spec{meta: func(string) string { return "" }}
+
+func (l Lane) get() *spec {
+	if l.spec == nil {
+		return noLane
+	}
+	return l.spec
+}
+
+// ID returns the lane's ID.
+func (l Lane) ID() ID { return l.get().id }
+
+// Name returns the name to show to people.
+func (l Lane) Name() string { return l.get().name }
+
+// Cost returns whether the lane is free or paid.
+func (l Lane) Cost() Cost { return l.get().cost }
+
+// Local reports whether work on the lane stays on this device.
+func (l Lane) Local() bool { return l.get().local }
+
+// Credential returns the name of the lane's key, or "" if it needs none.
+func (l Lane) Credential() CredentialID { return l.get().credential }
+
+// Quality returns the declared quality.
+func (l Lane) Quality() int { return l.get().quality }
+
+// Price returns the declared price.
+func (l Lane) Price() Price { return l.get().price }
+
+// Has reports whether the lane declares the feature.
+func (l Lane) Has(f Feature) bool { return l.get().features.has(f) }
+
+// Meta returns the caller's own value for key, or "".
+func (l Lane) Meta(key string) string { return l.get().meta(key) }
+
+// String returns the lane's name, and its ID if that differs, fit for one line.
+func (l Lane) String() string {
+	if id := string(l.ID()); id != l.Name() {
+		return printable(l.Name()) + " (" + printable(id) + ")"
+	}
+	return printable(l.Name())
+}
+
+// MarshalText returns the lane's ID, which stands for it in JSON and in logs.
+func (l Lane) MarshalText() ([]byte, error) { return []byte(l.ID()), nil }
+
+// UnmarshalJSON always fails: only a [Resolver] makes lanes.
+func (*Lane) UnmarshalJSON([]byte) error { return errSealed }

@@ -1,0 +1,70 @@
+package laneres
+
+import "strings"
+
+// mask hides whatever in text could be a key. Unlike a search for keys, it
+// errs toward hiding. It returns text itself if there is nothing to hide.
+func mask(text string) string {
+	const shortest = 6
+	if len(text) < shortest {
+		return text
+	}
+	named := masker{text: text}
+	scanKeys(text, func(value string, _ int) bool {
+		return len(value) >= 2*shortest || len(value) >= shortest && skip(value, 0, letter) < len(value)
+	}, func(key sighting) { named.hide(key.start, key.end) })
+
+	text = named.String()
+	opaque := masker{text: text}
+	for i := 0; i < len(text); i++ {
+		end := skip(text, i, inToken)
+		if password := passwordEnd(text, i, end); password > 0 {
+			opaque.hide(i+len("//"), password)
+			end = password
+		} else if token := text[i:end]; opaqueToken(token) || strings.HasSuffix(text[:i], "earer ") && len(token) > shortest {
+			opaque.hide(i, end)
+		}
+		i = end
+	}
+	return opaque.String()
+}
+
+// opaqueToken reports whether token is long and random, begins as keys do, or
+// is a key of which a provider has starred out only the middle.
+func opaqueToken(token string) bool {
+	return len(token) >= minKeyBody && scrambled(token, 32) ||
+		len(keyBody(token)) >= 4 ||
+		strings.Contains(strings.Trim(token, "*"), "**")
+}
+
+// passwordEnd returns the index of the '@' if the token text[start:end] begins
+// the user and password of a URL, or else 0.
+func passwordEnd(text string, start, end int) int {
+	if !strings.HasPrefix(text[start:end], "//") {
+		return 0
+	}
+	start += len("//")
+	if n := strings.IndexAny(text[start:], "@/ "); n > 0 && text[start+n] == '@' {
+		return start + n
+	}
+	return 0
+}
+
+// A masker copies text while replacing spans of it, given in order.
+type masker struct {
+	text   string
+	out    []byte
+	copied int
+}
+
+func (m *masker) hide(start, end int) {
+	m.out = append(append(m.out, m.text[m.copied:start]...), "[masked]"...)
+	m.copied = end
+}
+
+func (m *masker) String() string {
+	if m.out == nil {
+		return m.text
+	}
+	return string(m.out) + m.text[m.copied:]
+}

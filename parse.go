@@ -1,0 +1,214 @@
+package laneres
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+const maxFile = 16 << 20
+
+// Parse returns a Resolver for a lanes file: a JSON array of [Declaration]
+// values, in UTF-8, of at most 16 MiB. Besides what [New] refuses, it refuses
+// unknown and repeated fields. Each fault is reported with its line.
+func Parse(data []byte) (*Resolver, error) {
+	if len(data) > maxFile {
+		return nil, errors.New("laneres: the lanes file is larger than 16 MiB, which is the limit")
+	}
+	data = bytes.TrimPrefix(data, []byte(byteOrderMark))
+	start := skip(data, 0, space)
+	if offset, problem := checkSyntax(data, start); problem != "" {
+		return nil, fmt.Errorf("laneres: line %d: %s", 1+bytes.Count(data[:offset], []byte("\n")), problem)
+	}
+	var p parser
+	for m := range members(data[start:]) {
+		if len(p.lanes) == maxLanes {
+			return nil, errTooManyLanes
+		}
+		m.offset += start
+		p.lane(m)
+	}
+	if err := cmp.Or(checkCount(len(p.lanes)), p.report(data)); err != nil {
+		return nil, err
+	}
+	return build(p.lanes), nil
+}
+
+// checkSyntax says where and why data is not a JSON array in UTF-8.
+func checkSyntax(data []byte, start int) (offset int, problem string) {
+	if !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
+		return bytes.IndexFunc(data, func(r rune) bool { return r == 0 || r == utf8.RuneError }),
+			"the lanes file is not UTF-8 text; save it as UTF-8"
+	}
+	if start == len(data) {
+		return 0, "the lanes file is empty"
+	}
+	var syntax *json.SyntaxError
+	if !json.Valid(data) && errors.As(json.Unmarshal(data, new(json.RawMessage)), &syntax) {
+		return int(syntax.Offset) - 1, "not valid JSON: " + syntax.Error()
+	}
+	if data[start] != '[' {
+		return start, "a lanes file is a JSON array of lanes: [{...}, {...}]"
+	}
+	return 0, ""
+}
+
+// A parser reads valid JSON into declarations, noting each fault and its place.
+type parser struct {
+	lanes  []Declaration
+	places [][]place // for each lane: itself, then its fields
+	faults []placedFault
+}
+
+type place struct {
+	field  string
+	offset int
+}
+
+type placedFault struct {
+	fault
+	offset int
+}
+
+func (p *parser) fail(m member, field, problem string) {
+	p.faults = append(p.faults, placedFault{fault{len(p.lanes) - 1, field, problem}, m.offset})
+}
+
+func (p *parser) lane(m member) {
+	p.lanes = append(p.lanes, Declaration{})
+	d := &p.lanes[len(p.lanes)-1]
+	places := append(make([]place, 0, few), place{"", m.offset})
+	p.object(m, "", strings.ToLower, func(field string, m member) {
+		if p.field(d, field, m) {
+			places = append(places, place{field, m.offset})
+		} else {
+			p.fail(m, "", "unknown field "+quote(field)+" (the fields are "+laneFields+")")
+		}
+	})
+	p.places = append(p.places, places)
+}
+
+const laneFields = "id, name, cost, local, window, reserve, credential, roles, features, quality, price, weight, meta"
+
+// field reads one field of a lane, and reports whether there is such a field.
+func (p *parser) field(d *Declaration, field string, m member) bool {
+	const text, whole, list = "a string", "a whole number, such as 4096", "an array of strings"
+	switch field {
+	case "id":
+		decode(p, m, field, &d.ID, text)
+	case "name":
+		decode(p, m, field, &d.Name, text)
+	case "cost":
+		decode(p, m, field, &d.Cost, `"free" or "paid"`)
+	case "local":
+		decode(p, m, field, &d.Local, "true or false")
+	case "window":
+		decode(p, m, field, &d.Window, whole)
+	case "reserve":
+		decode(p, m, field, &d.Reserve, whole)
+	case "credential":
+		decode(p, m, field, &d.Credential, text)
+	case "roles":
+		decode(p, m, field, &d.Roles, list)
+	case "features":
+		decode(p, m, field, &d.Features, list)
+	case "quality":
+		decode(p, m, field, &d.Quality, whole)
+	case "weight":
+		decode(p, m, field, &d.Weight, whole)
+	case "price":
+		p.price(&d.Price, m)
+	case "meta":
+		d.Meta = p.meta(m)
+	default:
+		return false
+	}
+	return true
+}
+
+func (p *parser) price(price *Price, m member) {
+	p.object(m, "price", strings.ToLower, func(field string, m member) {
+		switch field {
+		case "input":
+			decode(p, m, "price.input", &price.Input, "a number")
+		case "output":
+			decode(p, m, "price.output", &price.Output, "a number")
+		default:
+			p.fail(m, "price", "unknown field "+quote(field)+" (the fields are input, output)")
+		}
+	})
+}
+
+func (p *parser) meta(m member) map[string]string {
+	meta := map[string]string{}
+	p.object(m, "meta", strings.Clone, func(name string, m member) {
+		var value string
+		if json.Unmarshal(m.value, &value) != nil {
+			p.fail(m, "meta."+excerpt(name), "must be a string")
+		}
+		meta[name] = value
+	})
+	return meta
+}
+
+// object visits each field of an object once. Two names are the same field if
+// fold makes them equal.
+func (p *parser) object(object member, field string, fold func(string) string, visit func(string, member)) {
+	if !begins(object.value, '{') {
+		if field == "" || string(object.value) != "null" {
+			p.fail(object, field, "must be a JSON object")
+		}
+		return
+	}
+	var seen set[string]
+	for m := range members(object.value) {
+		m.offset += object.offset
+		var name string
+		decode(p, member{value: m.name, offset: m.offset}, field, &name, "named by strings")
+		if name = fold(name); seen.has(name) {
+			p.fail(m, field, "repeated field "+quote(name))
+			continue
+		}
+		seen.add(name, struct{}{})
+		visit(name, m)
+	}
+}
+
+func decode[T any](p *parser, m member, field string, into *T, want string) {
+	if json.Unmarshal(m.value, into) != nil {
+		p.fail(m, field, "must be "+want+", not "+excerpt(string(m.value)))
+	}
+}
+
+// report joins the parser's faults with those of the declarations, by line. A
+// field that could not be read is not also reported as missing.
+func (p *parser) report(data []byte) error {
+	unread := map[fault]bool{}
+	for _, f := range p.faults {
+		unread[fault{lane: f.lane, field: f.field}] = true
+	}
+	for _, f := range faultsOf(p.lanes) {
+		if unread[fault{lane: f.lane, field: f.field}] {
+			continue
+		}
+		places := p.places[f.lane]
+		field, _, _ := strings.Cut(f.field, ".")
+		at := max(0, slices.IndexFunc(places, func(at place) bool { return at.field == field }))
+		p.faults = append(p.faults, placedFault{f, places[at].offset})
+	}
+	slices.SortStableFunc(p.faults, func(a, b placedFault) int { return a.offset - b.offset })
+
+	var errs []error
+	line, counted := 1, 0
+	for _, f := range p.faults {
+		line += bytes.Count(data[counted:f.offset], []byte("\n"))
+		counted = f.offset
+		errs = append(errs, fmt.Errorf("laneres: line %d: %s", line, f.describe(p.lanes)))
+	}
+	return errors.Join(errs...)
+}

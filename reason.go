@@ -1,0 +1,127 @@
+package laneres
+
+// A Gate is one of the five checks that a lane must pass. The zero value means
+// none.
+type Gate uint8
+
+// The gates, in the order in which they are asked.
+const (
+	GateConfigured    Gate = iota + 1 // can the lane do this work?
+	GatePermitted                     // may it?
+	GateCredentialed                  // is its key authorized?
+	GateConstructible                 // can the caller build its client?
+	GateHealthy                       // is it working now?
+)
+
+var gates = enum[Gate]{"gate", []string{"none", "configured", "permitted", "credentialed", "constructible", "healthy"}}
+
+// A Reason is why a gate refused a lane. It is an error, so that [errors.Is]
+// finds it in a [Refusal]. The zero value means none.
+type Reason uint8
+
+// The reasons, in the order in which they are looked for.
+const (
+	NotConfigured  Reason = iota + 1 // Request.Configured leaves the lane out
+	WrongRole                        // it does not serve the role
+	MissingFeature                   // it lacks one of Request.Needs
+	BelowQuality                     // it is under Request.MinQuality
+	DoesNotFit                       // Request.Tokens or Request.Output is too large for it
+	KeptLocal                        // the user said LocalOnly
+	NoConsent                        // the user has not been asked
+	OutOfScope                       // the grant is for another scope
+	ConsentExpired                   // the grant has ended
+	AgainstPolicy                    // Request.Policy vetoed it
+	KeyMissing                       // its key is not in the store
+	KeyUnverified                    // its key is stored, but was not read
+	KeyRefused                       // access to its key was denied
+	KeyStoreFailed                   // the store returned an error
+	NoClient                         // Request.Constructible said no
+	Unhealthy                        // it is Down, or failed in this turn
+	Overflowed                       // the provider showed that it cannot hold the work
+	Demoted                          // the Board has moved it behind the other lanes
+)
+
+type reasonFacts struct {
+	name     string
+	gate     Gate
+	remedy   Remedy // 0: the cause's
+	status   int    // 0: the cause's
+	sentence string // follows the lane's name; see Refusal.fill
+}
+
+var reasonTable = []reasonFacts{
+	0:              {"none", 0, 0, 503, "was refused"},
+	NotConfigured:  {"not-configured", GateConfigured, RemedyConfigure, 503, "is not configured"},
+	WrongRole:      {"wrong-role", GateConfigured, RemedyConfigure, 503, "does not serve {role}"},
+	MissingFeature: {"missing-feature", GateConfigured, RemedyConfigure, 422, "lacks the feature {word}"},
+	BelowQuality:   {"below-quality", GateConfigured, RemedyConfigure, 422, "has quality {held}, and {role} needs {need}"},
+	DoesNotFit:     {"does-not-fit", GateConfigured, RemedyShorten, 413, "holds {held} tokens of {part}, and {role} needs {need}"},
+	KeptLocal:      {"kept-local", GatePermitted, RemedyLiftLocalOnly, 403, "is {cost}, and {role} is kept local"},
+	NoConsent:      {"no-consent", GatePermitted, RemedyGrantConsent, 403, "is {cost}, and there is no consent to use it for {role}"},
+	OutOfScope:     {"out-of-scope", GatePermitted, RemedyGrantConsent, 403, "is {cost}, and consent does not cover {role} in scope {word}"},
+	ConsentExpired: {"consent-expired", GatePermitted, RemedyGrantConsent, 403, "is {cost}, and consent to use it for {role} has ended"},
+	AgainstPolicy:  {"against-policy", GatePermitted, RemedyChangePolicy, 403, "is against policy{veto}"},
+	KeyMissing:     {"key-missing", GateCredentialed, RemedyStoreKey, 503, "needs the key {key}, which is not in the store"},
+	KeyUnverified:  {"key-unverified", GateCredentialed, RemedyUnlockKey, 503, "needs the key {key}, which is stored but not verified"},
+	KeyRefused:     {"key-refused", GateCredentialed, RemedyUnlockKey, 503, "needs the key {key}, and access to it was refused"},
+	KeyStoreFailed: {"key-store-failed", GateCredentialed, RemedyRepair, 503, "needs the key {key}, and the key store failed"},
+	NoClient:       {"no-client", GateConstructible, RemedyRepair, 503, "has no client that can be built"},
+	Unhealthy:      {"unhealthy", GateHealthy, 0, 0, "{cause}"},
+	Overflowed:     {"overflowed", GateHealthy, RemedyShorten, 413, "cannot hold {role}{sizes}"},
+	Demoted:        {"demoted", GateHealthy, 0, 0, "{cause} and was moved behind the other lanes"},
+}
+
+var reasons = enumOf[Reason]("reason", reasonTable, func(f reasonFacts) string { return f.name })
+
+func (r Reason) facts() *reasonFacts { return rowOf(reasonTable, r) }
+
+// Error returns the reason's text form.
+func (r Reason) Error() string { return r.String() }
+
+// why names a reason, with the cause where that says more.
+func why(reason Reason, cause Cause) string {
+	if cause == 0 || reason == Overflowed {
+		return reason.String()
+	}
+	return reason.String() + ": " + cause.String()
+}
+
+// A Remedy is the one action most likely to get a lane past its refusal. The
+// zero value means none.
+type Remedy uint8
+
+// The remedies.
+const (
+	RemedyConfigure Remedy = iota + 1
+	RemedyShorten
+	RemedyLiftLocalOnly
+	RemedyGrantConsent
+	RemedyChangePolicy
+	RemedyUseLocal // a key is missing, but a local lane serves
+	RemedyStoreKey
+	RemedyUnlockKey
+	RemedyRepair
+	RemedyAddCredit
+	RemedyReplaceKey
+	RemedyWait
+)
+
+type remedyFacts struct{ name, advice string }
+
+var remedyTable = []remedyFacts{
+	0:                   {"none", ""},
+	RemedyConfigure:     {"configure", "configure a lane for this work"},
+	RemedyShorten:       {"shorten", "shorten the work or cut it into parts"},
+	RemedyLiftLocalOnly: {"lift-local-only", "lift local-only to use it"},
+	RemedyGrantConsent:  {"grant-consent", "grant consent"},
+	RemedyChangePolicy:  {"change-policy", "change the policy"},
+	RemedyUseLocal:      {"use-local", "use the local lane"},
+	RemedyStoreKey:      {"store-key", "add it to the key store"},
+	RemedyUnlockKey:     {"unlock-key", "unlock the key store and allow access"},
+	RemedyRepair:        {"repair", "repair the setup"},
+	RemedyAddCredit:     {"add-credit", "add credit"},
+	RemedyReplaceKey:    {"replace-key", "replace the key in the store"},
+	RemedyWait:          {"wait", "wait and try again"},
+}
+
+var remedies = enumOf[Remedy]("remedy", remedyTable, func(f remedyFacts) string { return f.name })

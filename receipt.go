@@ -1,0 +1,99 @@
+package laneres
+
+import (
+	"encoding/json"
+	"log/slog"
+	"time"
+)
+
+// An Outcome is how one call ended. The zero value means none.
+type Outcome uint8
+
+// The outcomes.
+const (
+	Succeeded   Outcome = iota + 1
+	Failed              // the lane failed, or refused the request, before any output
+	Interrupted         // the lane failed after Commit
+	Abandoned           // the callback's own error, or the end of the turn's context
+)
+
+var outcomes = enum[Outcome]{"outcome", []string{"none", "succeeded", "failed", "interrupted", "abandoned"}}
+
+// A Receipt lists every call of a turn, in order. Failed calls are included,
+// since a provider may charge for them.
+type Receipt struct{ Attempts []Attempt }
+
+// An Attempt is one call to one lane.
+type Attempt struct {
+	Decision Decision
+	Sent     int // the size given to Call.Spend, or Request.Tokens; 0 if Spend refused it
+	Outcome  Outcome
+	Failure  *Failure // set if the outcome is Failed or Interrupted
+	Took     time.Duration
+
+	committed bool
+}
+
+// Served returns the decision of the lane that really answered: the call that
+// succeeded, or whose output had begun to reach the user.
+func (r Receipt) Served() (Decision, bool) {
+	for i := range r.Attempts {
+		if a := &r.Attempts[i]; a.Outcome == Succeeded || a.Outcome == Interrupted || a.committed {
+			return a.Decision, true
+		}
+	}
+	return Decision{}, false
+}
+
+// String lists the calls in one line.
+func (r Receipt) String() string {
+	if len(r.Attempts) == 0 {
+		return "no calls"
+	}
+	return listOf(r.Attempts, Attempt.String)
+}
+
+// MarshalJSON renders the lane that served, if any, and the attempts.
+func (r Receipt) MarshalJSON() ([]byte, error) {
+	served, _ := r.Served()
+	return json.Marshal(struct {
+		Served   Lane      `json:"served,omitzero"`
+		Attempts []Attempt `json:"attempts"`
+	}{served.Lane(), append([]Attempt{}, r.Attempts...)})
+}
+
+// LogValue renders the receipt as a flat group.
+func (r Receipt) LogValue() slog.Value {
+	var took time.Duration
+	for i := range r.Attempts {
+		took += r.Attempts[i].Took
+	}
+	served, _ := r.Served()
+	return slog.GroupValue(
+		slog.String("lane", string(served.Lane().ID())),
+		slog.Int("attempts", len(r.Attempts)),
+		slog.Duration("took", took),
+		slog.String("calls", r.String()),
+		slog.String("skipped", served.skippedText()),
+	)
+}
+
+// String gives the lane, the outcome and the cause of any failure.
+func (a Attempt) String() string {
+	what := a.Outcome.String()
+	if a.Failure != nil {
+		what += ": " + a.Failure.Cause.String()
+	}
+	return brief(a.Decision.Lane(), what)
+}
+
+// MarshalJSON renders the exported fields.
+func (a Attempt) MarshalJSON() ([]byte, error) {
+	return json.Marshal(struct {
+		Decision Decision `json:"decision"`
+		Sent     int      `json:"sent"`
+		Outcome  Outcome  `json:"outcome"`
+		Failure  *Failure `json:"failure,omitempty"`
+		Took     float64  `json:"took_ms"`
+	}{a.Decision, a.Sent, a.Outcome, a.Failure, float64(a.Took) / float64(time.Millisecond)})
+}

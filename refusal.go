@@ -1,0 +1,176 @@
+package laneres
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A Refusal says why one lane does not serve a request, and what to do about
+// it. *Refusal is an error, and [errors.Is] matches its Reason and its Cause.
+type Refusal struct {
+	Role    Role
+	Lane    Lane
+	Gate    Gate
+	Reason  Reason
+	Remedy  Remedy
+	Cause   Cause      // set at GateHealthy
+	RetryAt time.Time  // when the lane may serve again; zero if that is not known
+	Others  []*Refusal // on a returned error: the other lanes, as in Decision.Skipped
+
+	figures figures
+	source  *error // see hide
+}
+
+// Error returns one line that names the lane, the reason and the remedy.
+func (r *Refusal) Error() string {
+	if r == nil {
+		return "laneres: no refusal"
+	}
+	return "laneres: " + r.sentence()
+}
+
+func (r *Refusal) sentence() string {
+	var b strings.Builder
+	b.WriteString("lane " + r.Lane.String() + " ")
+	for rest := r.Reason.facts().sentence; rest != ""; {
+		var text, blank string
+		text, rest, _ = strings.Cut(rest, "{")
+		blank, rest, _ = strings.Cut(rest, "}")
+		b.WriteString(text + r.fill(blank))
+	}
+	if wait := r.figures.wait; wait > 0 {
+		b.WriteString(" (for " + roundUp(wait).String() + ")")
+	}
+	if advice := rowOf(remedyTable, r.Remedy).advice; advice != "" {
+		b.WriteString("; " + advice)
+	}
+	return b.String()
+}
+
+// fill returns the text for one blank in a reason's sentence.
+func (r *Refusal) fill(blank string) string {
+	f := r.figures
+	switch blank {
+	case "role":
+		return subject(r.Role)
+	case "cost":
+		return costText(r.Lane)
+	case "key":
+		return printable(string(r.Lane.Credential()))
+	case "cause":
+		return r.Cause.facts().sentence
+	case "need":
+		return strconv.Itoa(f.need)
+	case "held":
+		return strconv.Itoa(f.held)
+	case "part":
+		return f.word
+	case "word":
+		return quote(f.word)
+	case "veto":
+		if r.source != nil {
+			return ": " + quote(r.Unwrap().Error())
+		}
+	case "sizes":
+		if f.need > f.held {
+			return fmt.Sprintf(": it takes %d tokens, and there is room for %d", f.need, f.held)
+		}
+	}
+	return ""
+}
+
+func subject(role Role) string {
+	if role == "" {
+		return "this request"
+	}
+	return "role " + printable(string(role))
+}
+
+func costText(l Lane) string {
+	switch price := l.Price(); {
+	case l.Cost() == Free:
+		return "free but remote"
+	case price != Price{}:
+		return fmt.Sprintf("paid (%g in, %g out per million tokens)", price.Input, price.Output)
+	}
+	return "paid"
+}
+
+// roundUp shortens a wait for reading, without making it too short to wait.
+func roundUp(wait time.Duration) time.Duration {
+	unit := time.Second
+	if wait < unit {
+		unit = time.Millisecond
+	}
+	return max(wait, (wait + unit - 1).Truncate(unit))
+}
+
+// Is reports whether target is the refusal's Reason or Cause.
+func (r *Refusal) Is(target error) bool {
+	return r != nil && (r.Reason != 0 && target == r.Reason || r.Cause != 0 && target == r.Cause)
+}
+
+// Unwrap returns what lies behind the refusal, unmasked: the policy's error,
+// the store's, or the lane's *Failure in this turn. Otherwise it returns nil.
+func (r *Refusal) Unwrap() error {
+	if r == nil {
+		return nil
+	}
+	return reveal(r.source)
+}
+
+func (r *Refusal) status() int { return cmp.Or(r.Reason.facts().status, r.Cause.facts().status) }
+
+// MarshalJSON renders the exported fields, and the sentence as "message".
+func (r Refusal) MarshalJSON() ([]byte, error) { return json.Marshal(r.view()) }
+
+type refusalView struct {
+	Role    Role          `json:"role,omitempty"`
+	Lane    Lane          `json:"lane"`
+	Gate    Gate          `json:"gate"`
+	Reason  Reason        `json:"reason"`
+	Remedy  Remedy        `json:"remedy"`
+	Cause   Cause         `json:"cause,omitempty"`
+	RetryAt string        `json:"retry_at,omitempty"`
+	Message string        `json:"message"`
+	Others  []refusalView `json:"others,omitempty"`
+}
+
+func (r *Refusal) view() refusalView {
+	return refusalView{r.Role, r.Lane, r.Gate, r.Reason, r.Remedy, r.Cause, timestamp(r.RetryAt), r.sentence(), viewsOf(r.Others)}
+}
+
+func viewsOf(refusals []*Refusal) []refusalView {
+	views := make([]refusalView, 0, len(refusals))
+	for _, r := range refusals {
+		if r != nil {
+			views = append(views, r.view())
+		}
+	}
+	return views
+}
+
+// LogValue renders the refusal as a flat group.
+func (r Refusal) LogValue() slog.Value {
+	return slog.GroupValue(
+		slog.String("role", string(r.Role)),
+		slog.String("lane", string(r.Lane.ID())),
+		slog.String("gate", r.Gate.String()),
+		slog.String("reason", r.Reason.String()),
+		slog.String("remedy", r.Remedy.String()),
+		slog.String("cause", r.Cause.String()),
+		slog.String("retry_at", timestamp(r.RetryAt)),
+		slog.String("message", r.sentence()),
+		slog.Int("others", len(r.Others)),
+	)
+}
+
+func isRefusal(err error) bool {
+	r, ok := err.(*Refusal)
+	return ok && r != nil
+}

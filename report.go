@@ -1,0 +1,146 @@
+package laneres
+
+import (
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"text/tabwriter"
+)
+
+// A Report is what is known about every lane, for one request.
+type Report struct {
+	Role       Role  `json:"role,omitempty"`
+	Lane       Lane  `json:"lane,omitzero"` // what Name returns; zero if no lane can serve
+	LastResort bool  `json:"last_resort,omitempty"`
+	Rows       []Row `json:"rows"` // in the request's order
+}
+
+// A Row is one lane of a [Report]. The gates before the refusal's were passed
+// or assumed, and those after it were not reached.
+type Row struct {
+	Lane    Lane     `json:"lane"`
+	Refusal *Refusal `json:"refusal,omitempty"` // nil if the lane could serve
+	// Assumed lists the gates passed without proof: a key that was seen but
+	// not read, and health that is unknown or in doubt.
+	Assumed      []Gate `json:"assumed,omitempty"`
+	Detail       string `json:"detail,omitempty"`        // from Ready
+	LastFailure  Cause  `json:"last_failure,omitempty"`  // on the Board, until a success clears it
+	StatedWindow int    `json:"stated_window,omitempty"` // on the Board, while it is held
+}
+
+// A notebook keeps what a walk saw of each lane.
+type notebook struct {
+	health   Health // of the lane at the last gate
+	seen     []Row
+	verdicts []verdict
+}
+
+func (n *notebook) add(w *walk, v verdict) {
+	row := Row{Lane: Lane{w.lane}}
+	passed := func(g Gate) bool { return v.reason == 0 || v.reason.facts().gate > g }
+	s := w.Board.read(w.lane)
+	row.LastFailure = s.last
+	if s.window.size > 0 {
+		row.StatedWindow = s.window.at(w.now())
+	}
+	if passed(GateCredentialed) && w.lane.credential != "" {
+		row.Assumed = append(row.Assumed, GateCredentialed)
+	}
+	if passed(GateConstructible) {
+		row.Detail = n.health.detail
+	}
+	if passed(GateHealthy) && (!n.health.ready || s.last != 0) {
+		row.Assumed = append(row.Assumed, GateHealthy)
+	}
+	n.seen, n.verdicts = append(n.seen, row), append(n.verdicts, v)
+}
+
+// rows completes the rows, now that the report knows which lane serves.
+func (n *notebook) rows(report Report) []Row {
+	for i := range n.seen {
+		switch row, v := &n.seen[i], &n.verdicts[i]; {
+		case v.reason == 0:
+		case row.Lane == report.Lane: // the last resort
+			row.Assumed = append(row.Assumed, GateHealthy)
+		default:
+			row.Refusal = v.refusal(report.Role, report.Lane)
+		}
+	}
+	return n.seen
+}
+
+// String returns an aligned table, with a line for each lane and a column for
+// each gate. An arrow marks the lane that serves, and a dash a gate not reached.
+func (r Report) String() string {
+	var b strings.Builder
+	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	line := func(cells ...string) {
+		_, _ = table.Write([]byte(strings.Join(cells, "\t") + "\n")) // a Builder cannot fail
+	}
+	line(slices.Concat([]string{"  lane"}, gates.names[1:], []string{"note"})...)
+	for _, row := range r.Rows {
+		mark := "  "
+		if row.Lane == r.Lane {
+			mark = "> "
+		}
+		line(mark+row.Lane.String(), row.cell(GateConfigured), row.cell(GatePermitted), row.cell(GateCredentialed),
+			row.cell(GateConstructible), row.cell(GateHealthy), row.note(r.LastResort && row.Lane == r.Lane))
+	}
+	_ = table.Flush()
+
+	lines := strings.Split(strings.TrimSuffix(b.String(), "\n"), "\n")
+	for i := range lines {
+		lines[i] = strings.TrimRight(lines[i], " ")
+	}
+	return strings.Join(lines, "\n")
+}
+
+func (row Row) cell(g Gate) string {
+	switch r := row.Refusal; {
+	case r != nil && g > r.Gate:
+		return "-"
+	case r != nil && g == r.Gate:
+		return r.Reason.String()
+	case slices.Contains(row.Assumed, g):
+		return "assumed"
+	}
+	return "passed"
+}
+
+func (row Row) note(lastResort bool) string {
+	var notes []string
+	if lastResort {
+		notes = append(notes, "last resort")
+	}
+	if r := row.Refusal; r != nil && r.Reason != NotConfigured && r.Reason != WrongRole {
+		if r.Cause != 0 {
+			notes = append(notes, r.Cause.String())
+		}
+		notes = append(notes, "remedy: "+r.Remedy.String())
+	}
+	if row.LastFailure != 0 && (row.Refusal == nil || row.Refusal.Cause != row.LastFailure) {
+		notes = append(notes, "last failure: "+row.LastFailure.String())
+	}
+	if row.StatedWindow > 0 {
+		notes = append(notes, fmt.Sprintf("stated window: %d", row.StatedWindow))
+	}
+	if row.Detail != "" {
+		notes = append(notes, quote(row.Detail))
+	}
+	return strings.Join(notes, "; ")
+}
+
+// LogValue renders the answer and the refused lanes as a flat group.
+func (r Report) LogValue() slog.Value {
+	refused := slices.DeleteFunc(slices.Clone(r.Rows), func(row Row) bool { return row.Refusal == nil })
+	return slog.GroupValue(
+		slog.String("role", string(r.Role)),
+		slog.String("lane", string(r.Lane.ID())),
+		slog.Bool("last_resort", r.LastResort),
+		slog.Int("lanes", len(r.Rows)),
+		slog.String("refused", listOf(refused, func(row Row) string {
+			return brief(row.Lane, why(row.Refusal.Reason, row.Refusal.Cause))
+		})),
+	)
+}

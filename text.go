@@ -1,0 +1,84 @@
+package laneres
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+const (
+	maxName    = 256 // bytes of a name that are printed
+	maxExcerpt = 500 // bytes of a message that are kept
+
+	byteOrderMark = "\uFEFF"
+)
+
+// errSealed is what decoding into a sealed type returns.
+var errSealed = errors.New("laneres: lanes, budgets and decisions cannot be decoded; get them from a Resolver")
+
+// printable returns a name in a form that cannot break a line or a table.
+func printable(name string) string {
+	name = clip(name, maxName)
+	if strings.ContainsFunc(name, disrupts) {
+		return strconv.Quote(name)
+	}
+	return name
+}
+
+// excerpt returns a message as one bounded line, with its keys masked.
+func excerpt(message string) string {
+	return clip(strings.Map(func(r rune) rune {
+		if disrupts(r) {
+			return ' '
+		}
+		return r
+	}, mask(firstWords(message, 8*maxExcerpt))), maxExcerpt)
+}
+
+// firstWords cuts text between words, since half a key may not look like one,
+// and half a number is another number.
+func firstWords(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	for limit > 0 && is(text[limit-1], inWord|inToken) {
+		limit--
+	}
+	return text[:limit] + "…"
+}
+
+// quote returns the caller's words for use in a sentence of ours.
+func quote(words string) string { return `"` + excerpt(words) + `"` }
+
+// disrupts reports whether r could move a terminal's cursor or reorder a line.
+// The joiners that some scripts and emoji need cannot.
+func disrupts(r rune) bool {
+	return r == utf8.RuneError || !unicode.IsGraphic(r) && !unicode.Is(unicode.Join_Control, r)
+}
+
+func clip(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	return strings.ToValidUTF8(s[:limit], "") + "…"
+}
+
+// hide keeps err, whose text may hold a key, out of reach of fmt. No verb
+// follows a pointer to an interface, not even in a field that fmt reads by
+// reflection and so without calling a method.
+func hide(err error) *error {
+	if err == nil {
+		return nil
+	}
+	hidden := err
+	return &hidden
+}
+
+func reveal(hidden *error) error {
+	if hidden == nil {
+		return nil
+	}
+	return *hidden
+}

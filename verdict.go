@@ -1,0 +1,91 @@
+package laneres
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// A verdict is the compact record of one lane at the gates. Refusals are made
+// from verdicts only when somebody asks to see them.
+type verdict struct {
+	lane    *spec
+	rank    int32 // the lane's place in the request's order
+	reason  Reason
+	cause   Cause
+	demoted bool // the lane may yet serve, as a last resort
+	retryAt time.Time
+	figures
+	err error // from the policy, the store or the lane
+}
+
+// figures are the particulars that a refusal's sentence gives.
+type figures struct {
+	need, held int
+	word       string        // a feature, a scope, or the part of a budget
+	wait       time.Duration // from the verdict to its retryAt
+}
+
+// listed reports whether the lane was a candidate at all. The others would
+// only be noise in Skipped and Others.
+func (v *verdict) listed() bool { return v.reason != NotConfigured && v.reason != WrongRole }
+
+// refusal returns v as the caller sees it, given the lane that serves instead.
+func (v *verdict) refusal(role Role, serving Lane) *Refusal {
+	facts := v.reason.facts()
+	remedy := cmp.Or(facts.remedy, v.cause.facts().remedy)
+	if v.reason == KeyMissing && serving.Local() {
+		remedy = RemedyUseLocal
+	}
+	return &Refusal{
+		Role: role, Lane: Lane{v.lane}, Gate: facts.gate, Reason: v.reason, Remedy: remedy,
+		Cause: v.cause, RetryAt: v.retryAt, figures: v.figures, source: hide(v.err),
+	}
+}
+
+func refusalsOf(verdicts []verdict, role Role, serving Lane) []*Refusal {
+	refusals := slices.Grow([]*Refusal(nil), len(verdicts))
+	for i := range verdicts {
+		refusals = append(refusals, verdicts[i].refusal(role, serving))
+	}
+	return refusals
+}
+
+// refuse returns the error for a request that no lane serves. It names the lane
+// whose remedy is most likely to change the answer. The verdicts are in rank
+// order, and there is at least one.
+func refuse(verdicts []verdict, role Role, keptLocal bool) *Refusal {
+	best := 0
+	for i := range verdicts {
+		if verdicts[i].nearer(&verdicts[best], keptLocal) {
+			best = i
+		}
+	}
+	all := refusalsOf(verdicts, role, Lane{})
+	named := all[best]
+	if len(all) > 1 {
+		named.Others = slices.Delete(all, best, best+1)
+	}
+	return named
+}
+
+// nearer reports whether v's lane came strictly nearer to serving than other's.
+func (v *verdict) nearer(other *verdict, keptLocal bool) bool {
+	if order := cmp.Or(
+		cmp.Compare(v.group(keptLocal), other.group(keptLocal)),
+		cmp.Compare(other.reason.facts().gate, v.reason.facts().gate),
+	); order != 0 {
+		return order < 0
+	}
+	return !v.retryAt.IsZero() && (other.retryAt.IsZero() || v.retryAt.Before(other.retryAt))
+}
+
+func (v *verdict) group(keptLocal bool) int {
+	switch {
+	case keptLocal && v.lane.needsConsent():
+		return 3 // the user has answered; do not ask again while a local lane exists
+	case v.reason == Overflowed || v.reason.facts().gate == GateConfigured:
+		return 2 // it cannot do the work
+	}
+	return 1
+}
