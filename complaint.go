@@ -44,10 +44,9 @@ func (c *complaint) read(value []byte, depth int) {
 }
 
 func (c *complaint) readField(m member, depth int) {
-	name := strings.ToLower(string(unquoted(m.name[:min(len(m.name), 64)])))
-	kind := errorFields[strings.ReplaceAll(name, "_", "")]
-	if kind == 0 && strings.HasSuffix(name, "exception") {
-		c.addCode(string(unquoted(m.name[:min(len(m.name), 64)])))
+	kind := errorFields[string(lastLetters(m.name, make([]byte, 32)))]
+	if namesException(m.name) {
+		c.addCode(string(m.name))
 		kind = speaks
 	}
 	if kind == 0 {

@@ -8,17 +8,23 @@ import (
 // mayHoldError rules out nearly every success without parsing it.
 func mayHoldError(body []byte) bool {
 	for _, sign := range errorSigns {
-		for rest := body; ; {
-			var found bool
-			if _, rest, found = bytes.Cut(rest, sign); !found {
+		for at := 0; ; at++ {
+			n := bytes.IndexByte(body[at:], sign.rest[0])
+			if n < 0 {
 				break
 			}
-			if !bytes.HasPrefix(rest, []byte(`":null`)) {
+			at += n
+			if start := at - len(sign.lead); start >= 0 && body[at-1] == sign.lead[len(sign.lead)-1] &&
+				hasPrefix(body[start:], sign.lead) && hasPrefix(body[at:], sign.rest) && !hasPrefix(body[at+len(sign.rest):], `":null`) {
 				return true
 			}
 		}
 	}
 	return false
+}
+
+func hasPrefix(text []byte, prefix string) bool {
+	return len(text) >= len(prefix) && string(text[:len(prefix)]) == prefix
 }
 
 // errorDocument returns the part of body that reports an error: one JSON value,
@@ -66,7 +72,7 @@ func reportsError(value []byte, depth int) bool {
 	}
 	for m := range members(value) {
 		var reports bool
-		switch name := unquoted(m.name); string(name) {
+		switch string(unquoted(m.name)) {
 		case "error", "errors", "blockReason":
 			reports = filled(m.value, 0)
 		case "type", "object":
@@ -78,13 +84,18 @@ func reportsError(value []byte, depth int) bool {
 		case "base_resp":
 			reports = hasStatusCode(m.value)
 		default:
-			reports = depth == 0 && bytes.HasSuffix(name, []byte("Exception"))
+			reports = depth == 0 && namesException(m.name)
 		}
 		if reports {
 			return true
 		}
 	}
 	return false
+}
+
+// namesException reports whether a field is named for the error that it holds.
+func namesException(name []byte) bool {
+	return len(name) < 64 && bytes.HasSuffix(unquoted(name), []byte("Exception"))
 }
 
 // filled reports whether value holds anything but zero values.

@@ -27,12 +27,12 @@ type clue struct {
 }
 
 // cluesFor reads patterns in which '#' is the number, and "number" is any other.
-func cluesFor(m meaning, patterns ...string) (clues []clue) {
+func cluesFor(m meaning, patterns ...string) (list []clue) {
 	for _, pattern := range patterns {
 		before, after, _ := strings.Cut(pattern, "#")
-		clues = append(clues, clue{strings.Fields(before), strings.Fields(after), m})
+		list = append(list, clue{strings.Fields(before), strings.Fields(after), m})
 	}
-	return clues
+	return list
 }
 
 // figuresIn reads the provider's count of the prompt, and its window. It gives
@@ -92,7 +92,7 @@ func agreed(a, b int) int {
 }
 
 func meaningAt(terms []string, i int) meaning {
-	// An opening bracket parts a number from what follows, but not from its label.
+	// An opening bracket or a colon parts a number from what follows, but not from its label.
 	before := terms[:i]
 	if len(before) > 0 && before[len(before)-1] == "(" {
 		before = before[:len(before)-1]

@@ -136,15 +136,8 @@ func secretLength(name string) int {
 	if name == "" || !strings.Contains("ynts", string(name[len(name)-1]|0x20)) {
 		return 0
 	}
-	var letters [32]byte
-	at := len(letters)
-	for i := len(name) - 1; i >= 0 && at > 0; i-- {
-		if is(name[i], letter) {
-			at--
-			letters[at] = name[i] | 0x20
-		}
-	}
-	ends := func(end string) bool { return string(letters[len(letters)-len(end):]) == end }
+	letters := lastLetters(name, make([]byte, 32))
+	ends := func(end string) bool { return string(letters[max(0, len(letters)-len(end)):]) == end }
 	switch {
 	case slices.ContainsFunc(secretNames, ends) && !slices.ContainsFunc(harmlessNames, ends):
 		return minNamedSecret
@@ -152,6 +145,19 @@ func secretLength(name string) int {
 		return minOpaque
 	}
 	return 0
+}
+
+// lastLetters folds the end of a name into buf, so that "apiKey" and "API_KEY"
+// both read "apikey".
+func lastLetters[T string | []byte](name T, buf []byte) []byte {
+	at := len(buf)
+	for i := len(name) - 1; i >= 0 && at > 0; i-- {
+		if is(name[i], letter) {
+			at--
+			buf[at] = name[i] | 0x20
+		}
+	}
+	return buf[at:]
 }
 
 // secretValue reports whether the value of a secret's setting is the secret

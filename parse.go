@@ -61,7 +61,7 @@ func checkSyntax(data []byte, start int) (offset int, problem string) {
 // A parser reads valid JSON into declarations, noting each fault and its place.
 type parser struct {
 	lanes  []Declaration
-	places [][]place // for each lane: itself, then its fields
+	places [][]place // for each lane: itself, then its fields; nil if it is no object
 	faults []placedFault
 }
 
@@ -90,6 +90,9 @@ func (p *parser) lane(m member) {
 			p.fail(m, "", "unknown field "+quote(field)+" (the fields are "+laneFields+")")
 		}
 	})
+	if !begins(m.value, '{') {
+		places = nil
+	}
 	p.places = append(p.places, places)
 }
 
@@ -193,10 +196,10 @@ func (p *parser) report(data []byte) error {
 		unread[fault{lane: f.lane, field: f.field}] = true
 	}
 	for _, f := range faultsOf(p.lanes) {
-		if unread[fault{lane: f.lane, field: f.field}] {
+		places := p.places[f.lane]
+		if places == nil || unread[fault{lane: f.lane, field: f.field}] {
 			continue
 		}
-		places := p.places[f.lane]
 		field, _, _ := strings.Cut(f.field, ".")
 		at := max(0, slices.IndexFunc(places, func(at place) bool { return at.field == field }))
 		p.faults = append(p.faults, placedFault{f, places[at].offset})

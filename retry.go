@@ -10,6 +10,9 @@ const (
 	defaultPatience = 5 * time.Second
 	firstBackoff    = 500 * time.Millisecond
 	secondBackoff   = 2 * time.Second
+
+	// Turns that wait less than this come back into the burst that failed them.
+	shortestTold = 100 * time.Millisecond
 )
 
 // patience is a turn's account of its waiting. It goes by the real clock, so
@@ -26,7 +29,7 @@ func (p *patience) due(f *Failure, n int) time.Time {
 	if !f.Cause.facts().retry || n >= callsPerLane {
 		return time.Time{}
 	}
-	if f.RetryAfter > 0 {
+	if f.RetryAfter >= shortestTold {
 		return time.Now().Add(f.RetryAfter)
 	}
 	if p.jitter == 0 {

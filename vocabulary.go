@@ -9,7 +9,8 @@ import (
 // The words of the wire, as data. Nothing here belongs to one provider.
 
 // errorSigns are fragments, of which a success holds one if it reports an error.
-var errorSigns = [][]byte{[]byte("rror"), []byte("Reason"), []byte(`msg"`), []byte("xception")}
+// Each is split before its rarest letter, which is what is searched for.
+var errorSigns = []struct{ lead, rest string }{{"e", "rror"}, {"block", "Reason"}, {"ms", `g"`}, {"E", "xception"}}
 
 // What the fields of an error hold.
 type fieldKind uint8
@@ -47,6 +48,7 @@ const (
 // where a status has only one meaning.
 var causeRules = []causeRule{
 	onStatus(OutOfQuota, 402),
+	onStatus(TooLarge, 413),
 	onStatus(TooSlow, 408, 504, 524),
 	onWords(TooLarge, "request too large, request entity too large, payload too large, body too large"),
 	onWords(OutOfQuota, "per day, daily, tpd, rpd, per month, monthly, a month, calls month, weekly, per week, 每日, 今日, 当日", aLimit+", 上限, 限额"),
@@ -76,7 +78,6 @@ var causeRules = []causeRule{
 	onWords(Invalid, outputLimit),
 	onWords(TooLarge, "too many tokens, too long, too large, token limit, tokens limit, reduce the length, 超长, 过长"),
 	onWords(TooLarge, "token*, length, size, bytes", "exceed*, must have less"),
-	onStatus(TooLarge, 413),
 	onWords(ModelMissing, "model*, deployment*, endpoint*, engine, 模型",
 		`not found, not exist, doesn t exist, no such, unknown model, invalid model, not a valid model, model identifier is invalid,
 		not loaded, no models, not running, not deployed, no endpoints, decommissioned, deprecated model, has been deprecated, retired,
@@ -125,12 +126,13 @@ var termOf = index(map[string]string{
 	"total":   "total requested",
 	"unit":    "characters character chars bytes byte kb mb kib mib images items pages words string per tpm",
 	"vague":   "by -",
+	"text":    "text",
 	"in":      "in from for",
 	"+":       "+ and plus including",
-	"(":       "( [",
+	"(":       "( [ : =",
 	"filler": `the a an this that your you our its s model models is are was be been has have had contains contain of to than or
 		equal least first only just about approximately currently must should can cannot not token tokens length len size count number
-		sequence text too long large available configured resulted with at n which : = ) ` + "`",
+		sequence too long large available configured resulted with at n which ) ` + "`",
 }, map[string]string{})
 
 // clues are tried in order, for each number.
@@ -138,7 +140,7 @@ var clues = slices.Concat(
 	cluesFor(unrelated, "# unit", "vague #", "in # input", "# over number vague", "unit #", "unit limit #"),
 	cluesFor(ofInput, "# + number over"),
 	cluesFor(ofOutput, "number + # over", "# in output", "# output", "output #"),
-	cluesFor(ofPart, "# in input", "# in tools", "# tools input"),
+	cluesFor(ofPart, "# in input", "# in tools", "# tools input", "# text input"),
 	cluesFor(ofInput, "number output + input #"),
 	cluesFor(unrelated, "output + input #", "total # over"),
 	cluesFor(ofInput, "input # over", "input # under"),
@@ -146,7 +148,7 @@ var clues = slices.Concat(
 	cluesFor(unrelated, "context over #", "limit over #"),
 	cluesFor(ofWindow, "context #", "context limit #", "# limit context", "# context"),
 	cluesFor(ofLimit, "limit #", "limit input #", "over #", "under #", "# limit"),
-	cluesFor(ofInput, "# input", "input #", "input in #"),
+	cluesFor(ofInput, "# input", "input #", "input in #", "text #"),
 	cluesFor(ofRequest, "request #"),
 )
 

@@ -1,0 +1,170 @@
+package laneres_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	. "example.com/laneres"
+)
+
+// service returns n paid lanes with a key each, and a request that the first
+// serves, unless some have been made to rest.
+func service(n, weight, resting int) *rig {
+	lanes, keys := plainLanes(numbered(n)...), CredentialMap{}
+	for i := range lanes {
+		d := &lanes[i]
+		d.Cost, d.Weight, d.Credential = Paid, weight*(1+i%3), CredentialID(d.ID)
+		d.Features, d.Meta = []Feature{"tools", "eu"}, map[string]string{"model": "some-model-2030", "url": "https://h.example/v1"}
+		keys[d.Credential] = CredentialAuthorized
+	}
+	r := &rig{resolverOf(lanes...), Request{Tokens: 1000, Consent: Granted(), Credentials: keys, Board: new(Board), Patience: -1}}
+	if r.req.MaxAttempts = resting; resting > 0 {
+		_, _ = r.serve(func(context.Context, *Call) error { return limited(time.Hour) })
+	}
+	r.req.MaxAttempts = n
+	return r
+}
+
+func (r *rig) resolve() { must(r.Resolve(background, r.req)) }
+
+func (r *rig) succeed() {
+	must(r.serve(func(_ context.Context, c *Call) error {
+		c.Commit()
+		return c.Spend(1000)
+	}))
+}
+
+func TestAllocations(t *testing.T) {
+	vetoed, spread, timed := service(1024, 0, 0), service(1024, 1, 0), service(8, 0, 0)
+	vetoed.req.Policy = func(_ context.Context, l Lane) error { return map[ID]error{"lane-0": errOwn}[l.ID()] }
+	spread.req.Affinity, spread.req.Prefer = "user", []ID{"nobody"}
+	spread.req.Health = func(ID) Health { return Ready("answered in twelve milliseconds") }
+	timed.req.Timeout, timed.req.Idle = time.Hour, time.Hour
+	event, nullError := []byte(successEvent), []byte(`{"error":null,"text":"an error occurred"}`)
+	for name, c := range map[string]struct {
+		run  func()
+		want float64
+	}{
+		"Resolve":                  {service(1024, 0, 0).resolve, 0},
+		"Resolve by weight":        {spread.resolve, 0},
+		"Resolve past a lane":      {service(8, 0, 1).resolve, 1},
+		"Resolve past seven lanes": {service(8, 0, 7).resolve, 1},
+		"Resolve past a veto":      {vetoed.resolve, 1},
+		"Serve":                    {service(8, 0, 0).succeed, 1},
+		"Serve past a lane":        {service(8, 0, 1).succeed, 2},
+		"Serve with a Timeout":     {timed.succeed, 3},
+		"CheckReply":               {func() { must(0, CheckReply(200, nil, event)) }, 0},
+		"CheckReply, null error":   {func() { must(0, CheckReply(200, nil, nullError)) }, 0},
+	} {
+		equal(t, name, testing.AllocsPerRun(100, c.run), c.want)
+	}
+}
+
+// BenchmarkLanes times each operation at the usual size, at ten times that, and
+// up to the limit.
+func BenchmarkLanes(b *testing.B) {
+	for _, op := range []struct {
+		name  string
+		setUp func(n int) func()
+	}{
+		{"New", func(n int) func() {
+			lanes := weighted(n)
+			return func() { must(New(lanes...)) }
+		}},
+		{"Parse", func(n int) func() {
+			file := must(json.MarshalIndent(weighted(n), "", "  "))
+			return func() { must(Parse(file)) }
+		}},
+		{"Resolve", func(n int) func() { return service(n, 0, 0).resolve }},
+		{"Name", func(n int) func() {
+			r := service(n, 0, 0)
+			return func() { must(r.Name(background, r.req)) }
+		}},
+		{"Serve", func(n int) func() { return service(n, 0, 0).succeed }},
+		{"Weights", func(n int) func() {
+			r := service(n, 1, 0)
+			r.req.Affinity = "user-42"
+			return r.resolve
+		}},
+		{"PreferAllAndRefuse", func(n int) func() {
+			r := service(n, 0, 0)
+			r.req.Prefer, r.req.Consent = numbered(n), Consent{}
+			return func() { wantIs(b, errorOf(r.Resolve(background, r.req)), NoConsent) }
+		}},
+		{"RefuseAll", func(n int) func() {
+			r := service(n, 0, 0)
+			r.req.Credentials = nil
+			return func() { wantIs(b, errorOf(r.Resolve(background, r.req)), KeyMissing) }
+		}},
+		{"ServeAllFail", func(n int) func() {
+			r := service(n, 0, 0)
+			return func() {
+				r.req.Board = new(Board)
+				wantIs(b, errorOf(r.serve(func(context.Context, *Call) error { return RateLimited })), RateLimited)
+			}
+		}},
+		{"Explain", func(n int) func() {
+			r := service(n, 1, n/2)
+			r.req.Affinity = "user-42"
+			return func() { must(r.Explain(background, r.req)) }
+		}},
+		{"ReportTable", func(n int) func() {
+			r := service(n, 0, n/2)
+			report := must(r.Explain(background, r.req))
+			return func() { _ = report.String() }
+		}},
+		{"ReportJSON", func(n int) func() {
+			r := service(n, 0, n/2)
+			report := must(r.Explain(background, r.req))
+			return func() { must(json.Marshal(report)) }
+		}},
+	} {
+		for _, n := range []int{8, 80, 1024, 16384} {
+			b.Run(fmt.Sprint(op.name, "/", n), func(b *testing.B) { repeat(b, 0, op.setUp(n)) })
+		}
+	}
+}
+
+func repeat(b *testing.B, bytes int, run func()) {
+	b.ReportAllocs()
+	b.SetBytes(int64(bytes))
+	for b.Loop() {
+		run()
+	}
+}
+
+func BenchmarkCheckReply(b *testing.B) {
+	check := func(name string, status int, body []byte) {
+		b.Run(name, func(b *testing.B) { repeat(b, len(body), func() { _ = CheckReply(status, nil, body) }) })
+	}
+	check("event", 200, []byte(successEvent))
+	check("event-that-says-error", 200, []byte(strings.Replace(successEvent, " there", " error", 1)))
+	check("rate-limit", 429, []byte(errorBody("Rate limit reached for some-model in your organization, in tokens per minute. "+
+		"Try again in 1.5s, or see https://docs.example/limits for ways to raise the limit.")))
+	check("overflow", 400, []byte(errorBody("The maximum context length is 8192 tokens, and you requested 9500 tokens "+
+		"(9000 in the messages, 500 in the completion). Shorten the messages or the completion.")))
+	check("invalid", 400, []byte(errorBody(strings.Repeat("One of the fields is not what it ought to be. ", 6))))
+	for _, size := range []int{1 << 20, 16 << 20} {
+		for name, body := range hugeBodies(size) {
+			check(fmt.Sprint("huge-", name, "/", size>>20, "MiB"), 400, body)
+		}
+	}
+}
+
+func BenchmarkFindPlaintext(b *testing.B) {
+	for name, text := range map[string]string{
+		"config":  "server:\n  host: api.internal.example\n  port: 8443\n  max_tokens: 4096\n  model: some-model-2030\n  api_key: ${LLM_KEY}\n",
+		"secrets": ordinaryConfig, "keys": "API_KEY=" + madeUpKey("sk-", 51) + "\n", "one-line": "token=",
+	} {
+		for _, size := range []int{4 << 10, 16 << 20} {
+			content := []byte(strings.Repeat(text, size/len(text)))
+			b.Run(fmt.Sprint(name, "/", size>>10, "KiB"), func(b *testing.B) {
+				repeat(b, len(content), func() { FindPlaintext("file", content) })
+			})
+		}
+	}
+}

@@ -1,0 +1,263 @@
+package laneres_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	. "example.com/laneres"
+)
+
+// restOf returns how much longer a lane rests: 0 if it does not, and -1 while it
+// is being probed.
+func (r *rig) restOf(id ID) time.Duration {
+	switch refusal := r.row(id).Refusal; {
+	case refusal == nil:
+		return 0
+	case refusal.RetryAt.IsZero():
+		return -1
+	default:
+		return time.Until(refusal.RetryAt)
+	}
+}
+
+// onBoard runs a test in virtual time, on lanes "a" and "b". It is given a
+// function that serves one turn in which "a" fails so.
+func onBoard(t *testing.T, test func(t *testing.T, r *rig, fail func(error))) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rigOf("a", "b")
+		test(t, r, func(err error) { r.play(script{"a": {err}}) })
+	})
+}
+
+func (r *rig) breakStream(err error) {
+	answer := r.start()
+	answer(errCommit)
+	answer(err)
+}
+
+func TestWhatEachCauseDoesAtOnce(t *testing.T) {
+	for cause, want := range map[Cause]time.Duration{
+		Unreachable: 0, Overloaded: 0, TooSlow: 0, RateLimited: time.Second, TooLarge: 0, Declined: 0, Invalid: 0,
+		OutOfQuota: time.Minute, Unauthorized: time.Minute, ModelMissing: time.Minute,
+	} {
+		onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+			fail(cause)
+			equal(t, cause.String(), r.restOf("a"), want)
+			equal(t, "recorded", r.row("a").LastFailure == cause, cause < TooLarge)
+		})
+	}
+}
+
+func TestThreeTurnsOverASecondDemote(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+		for range 100 {
+			fail(Overloaded)
+		}
+		equal(t, "one blip", r.restOf("a"), 0)
+		fail(nil)
+		r.wantNoBlame(t)
+		time.Sleep(time.Minute)
+		for _, want := range []time.Duration{0, 0, time.Second} {
+			fail(TooSlow)
+			equal(t, "half a second apart", r.restOf("a"), want)
+			time.Sleep(500 * time.Millisecond)
+		}
+		for _, want := range []time.Duration{2, 4, 8, 10, 10} {
+			time.Sleep(r.restOf("a"))
+			fail(Unreachable)
+			equal(t, "after a failed probe", r.restOf("a"), want*time.Second)
+		}
+		time.Sleep(10 * time.Second)
+		fail(nil)
+		for _, want := range []time.Duration{0, 0, time.Second} {
+			time.Sleep(time.Hour)
+			fail(Overloaded)
+			equal(t, "afresh, an hour apart", r.restOf("a"), want)
+		}
+	})
+}
+
+func TestFirstOutputEndsARunAndAnOldStreamsEndDoesNot(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+		stream := r.start()
+		fail(Overloaded)
+		fail(Overloaded)
+		stream(errCommit)
+		time.Sleep(time.Second)
+		fail(Overloaded)
+		fail(Overloaded)
+		equal(t, "two in the new run", r.restOf("a"), 0)
+		stream(errCommit)
+		stream(nil)
+		equal(t, "last failure", r.row("a").LastFailure, Overloaded)
+		time.Sleep(time.Second)
+		fail(Overloaded)
+		equal(t, "three", r.restOf("a"), time.Second)
+	})
+}
+
+func TestFailuresAfterCommitAreCountedApart(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+		for _, err := range []error{Unreachable, Unreachable, nil, Unreachable, Unreachable} {
+			r.breakStream(err)
+			equal(t, "fewer than three in a row", r.restOf("a"), 0)
+		}
+		r.breakStream(Unreachable)
+		equal(t, "three", r.restOf("a"), time.Second)
+
+		time.Sleep(time.Second)
+		fail(Overloaded)
+		time.Sleep(2 * time.Second)
+		probe := r.start()
+		probe(errCommit)
+		equal(t, "the probe must finish", r.restOf("a"), -1)
+		probe(nil)
+		r.wantNoBlame(t)
+	})
+}
+
+func TestAProbeEndsAtItsCommitOrAfterTenSeconds(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+		fail(RateLimited)
+		time.Sleep(time.Second)
+		first := r.start()
+		time.Sleep(10*time.Second - 1)
+		equal(t, "just under ten seconds", r.restOf("a"), -1)
+		time.Sleep(1)
+		second := r.start()
+		first(errOwn)
+		equal(t, "the first frees only its own slot", r.restOf("a"), -1)
+		second(errCommit)
+		equal(t, "after a Commit", r.restOf("a"), 0)
+		second(Unreachable)
+		equal(t, "then it is an ordinary call", r.restOf("a"), 0)
+	})
+}
+
+func TestEarlierCallsNeitherClearNorDeepen(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+		calls := [...]func(error){r.start(), r.start(), r.start(), r.start(), r.start()}
+		fail(limited(5 * time.Second))
+		calls[0](OutOfQuota)
+		calls[1](limited(2 * time.Second))
+		equal(t, "rest", r.restOf("a"), 5*time.Second)
+		equal(t, "cause", r.row("a").Refusal.Cause, RateLimited)
+		calls[2](limited(9 * time.Second))
+		equal(t, "a longer stated wait counts", r.restOf("a"), 9*time.Second)
+
+		r.req.Board.Reset("a")
+		calls[3](limited(time.Hour))
+		calls[4](overflow(1000, 500))
+		r.wantNoBlame(t)
+		(*Board)(nil).Reset("a")
+	})
+}
+
+func TestDemotedLanesMoveBehindTheOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rigOf("a", "b", "c")
+		r.play(script{"a": {RateLimited}, "b": {RateLimited}})
+		r.req.Prefer = []ID{"b"}
+		equal(t, "skipped", summary(must(r.Resolve(background, r.req)).Skipped()), "b:demoted a:demoted")
+
+		time.Sleep(time.Second / 2)
+		receipt, _ := r.serve(script{"a": {Overloaded}, "b": {RateLimited}, "c": {Overloaded}}.callback())
+		equal(t, "calls", called(receipt), "c b a")
+		equal(t, "skipped", summary(receipt.Attempts[2].Decision.Skipped()), "c:unhealthy b:unhealthy")
+		equal(t, "a last resort's failure does not deepen", r.restOf("b"), time.Second/2)
+
+		asked := 0
+		r.req.Constructible = func(id ID) bool {
+			asked++
+			return id != "c"
+		}
+		d := must(r.Resolve(background, r.req))
+		equal(t, "last resort", d.LastResort() && d.Lane().ID() == "b", true)
+		equal(t, "skipped", summary(d.Skipped()), "c:no-client")
+		equal(t, "questions", asked, 3)
+	})
+}
+
+func TestNoRetryAfterTwoFailedProbes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rigOf("a")
+		for probes, want := range map[int]string{1: "a a a", 2: "a"} {
+			r.req.Board, r.req.Patience = new(Board), -1
+			for range 1 + probes {
+				time.Sleep(time.Minute)
+				r.play(script{"a": {ModelMissing}})
+			}
+			r.req.Patience = 0
+			equal(t, "calls", r.play(script{"a": {Overloaded}}), want)
+		}
+	})
+}
+
+func TestAStatedWindow(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+		heldFor := func() (held time.Duration) {
+			for ; r.row("a").StatedWindow != 0; held += time.Second {
+				time.Sleep(time.Second)
+			}
+			return held
+		}
+		fail(overflow(500, 1200))
+		equal(t, "no real overflow", heldFor(), 0)
+
+		earlier := r.start()
+		fail(overflow(1000, 1200))
+		earlier(overflow(1000, 1200))
+		wantError(t, r.row("a").Refusal, "it takes 1000 tokens, and there is room for 600")
+		small := Request{Tokens: 600, Board: r.req.Board}
+		equal(t, "budget", must(r.Resolve(background, small)).Budget().String(), "payload 600, reserve 600, window 1200")
+		small.Tokens, small.Output = 0, 1000
+		equal(t, "budget", must(r.Resolve(background, small)).Budget().String(), "payload 200, reserve 1000, window 1200")
+
+		for _, want := range []time.Duration{1, 4, 16, 64, 256, 600, 600} {
+			equal(t, "held", heldFor(), want*time.Second)
+			fail(overflow(1000, 1200))
+		}
+		time.Sleep(21 * time.Minute)
+		fail(overflow(1000, 1200))
+		equal(t, "long forgotten", heldFor(), time.Second)
+		fail(overflow(1000, 900))
+		small.Tokens = 0
+		equal(t, "no room at all", must(r.Name(background, small)).ID(), "b")
+		equal(t, "another window", heldFor(), time.Second)
+
+		r.req.Tokens = 999
+		fail(nil)
+		r.req.Tokens = 1000
+		fail(overflow(1000, 900))
+		equal(t, "a smaller success disproves nothing", heldFor(), 4*time.Second)
+		fail(nil)
+		fail(overflow(1000, 900))
+		equal(t, "disproved", heldFor(), time.Second)
+	})
+}
+
+func TestOneTurnHearsAWindowOnce(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, _ func(error)) {
+		_, _ = r.serve(func(_ context.Context, c *Call) error {
+			return errors.Join(c.Spend(c.Budget().Payload()), overflow(c.Budget().Payload()+100, 8000))
+		})
+		time.Sleep(time.Second)
+		equal(t, "stated window", r.row("a").StatedWindow, 0)
+	})
+}
+
+func TestABoardGoesByIDAndBelongsToItsOwner(t *testing.T) {
+	ids := numbered(500)
+	r := rigOf(ids...)
+	r.req.MaxAttempts = 300
+	_, _ = r.serve(func(context.Context, *Call) error { return Unauthorized })
+	r.Resolver = resolverOf(plainLanes(ids[100:]...)...)
+	equal(t, "after a reload", r.name(), ids[300])
+	r.req.Board.Reset(ids[200])
+	equal(t, "after a reset", r.name(), ids[200])
+	r.req.Board = new(Board)
+	equal(t, "another tenant", r.name(), ids[100])
+}

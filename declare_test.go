@@ -1,0 +1,167 @@
+package laneres_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"os"
+	"strings"
+	"testing"
+
+	. "example.com/laneres"
+)
+
+func TestNewNamesEachFault(t *testing.T) {
+	key := madeUpKey("sk-", 48)
+	for want, change := range map[string]func(*Declaration){
+		`lane 2: id: is missing`:                   func(d *Declaration) { d.ID = "" },
+		`lane 2 "local": id: is used`:              func(d *Declaration) { d.ID = "local" },
+		`"hosted": cost`:                           func(d *Declaration) { d.Cost = 0 },
+		`cost: must be "free" or "paid"`:           func(d *Declaration) { d.Cost = 3 },
+		`window: is 0`:                             func(d *Declaration) { d.Window = 0 },
+		`window: is 1073741825`:                    func(d *Declaration) { d.Window = 1<<30 + 1 },
+		`reserve: is 0`:                            func(d *Declaration) { d.Reserve = 0 },
+		`reserve: is 30000`:                        func(d *Declaration) { d.Reserve = 30000 },
+		`quality: must not be negative`:            func(d *Declaration) { d.Quality = -1 },
+		`weight: must not be negative`:             func(d *Declaration) { d.Weight = -1 },
+		`"hosted": price.input`:                    func(d *Declaration) { d.Price.Input = -1 },
+		`price.input: must be finite`:              func(d *Declaration) { d.Price.Input = math.NaN() },
+		`price.output: must be finite`:             func(d *Declaration) { d.Price.Output = math.Inf(1) },
+		`lane 2: id: holds`:                        func(d *Declaration) { d.ID = ID(key) },
+		`name: holds`:                              func(d *Declaration) { d.Name = "mine " + key },
+		`roles: holds`:                             func(d *Declaration) { d.Roles = []Role{Role(key)} },
+		`features: holds`:                          func(d *Declaration) { d.Features = []Feature{Feature(key)} },
+		`credential: holds`:                        func(d *Declaration) { d.Credential = CredentialID("Bearer " + key) },
+		`credential: holds what looks like a key;`: func(d *Declaration) { d.Credential = CredentialID(key[3:35]) },
+		`meta.url: holds`:                          func(d *Declaration) { d.Meta = map[string]string{"url": "https://h.example/?key=" + key} },
+		`meta.api_key: holds`:                      func(d *Declaration) { d.Meta = map[string]string{"api_key": key[3:]} },
+		`meta.[masked]: holds`:                     func(d *Declaration) { d.Meta = map[string]string{key: "x"} },
+	} {
+		r, err := New(local, with(hosted, change))
+		if wantError(t, err, want); err != nil {
+			equal(t, want+": faults", strings.Count(err.Error(), "\n")+1, 1)
+			wantNoKey(t, err.Error(), key)
+		}
+		equal(t, "resolver", r, nil)
+	}
+}
+
+func TestNewReportsAllFaultsAtOnce(t *testing.T) {
+	_, err := New(Declaration{ID: "a\nb", Window: 10, Reserve: 1}, Declaration{ID: "c", Cost: Free, Window: 10, Weight: -1})
+	wantError(t, err, `lane 1 "a b": cost`, `lane 2 "c": reserve`, `lane 2 "c": weight`)
+}
+
+func TestNewAcceptsWhatOnlyResemblesAKey(t *testing.T) {
+	for _, name := range []string{
+		"OPENAI_API_KEY", "sk-production-key-name", "projects/123456789012/secrets/llm/versions/3",
+		"3f2b8c1e-9a47-4d06-b5e3-7c1d0a9e8f24", "arn:aws:secretsmanager:eu-west-1:123456789012:secret:llm-Ab3xYz",
+	} {
+		_, err := New(with(hosted, func(d *Declaration) {
+			d.Credential = CredentialID(name)
+			d.Meta = map[string]string{
+				"model": "Qwen/Qwen3-235B-A22B-Instruct-2507", "revision": "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b",
+				"api_key": "${LLM_KEY}", "url": "https://h.example/accounts/0123456789abcdef0123456789abcdef/v1",
+			}
+		}))
+		equal(t, name, err, nil)
+	}
+}
+
+func TestLimits(t *testing.T) {
+	lanes := plainLanes(numbered(16385)...)
+	_, err := New()
+	wantError(t, err, "no lanes")
+	_, err = New(lanes...)
+	wantError(t, err, "16384")
+	_, err = Parse(must(json.Marshal(lanes)))
+	wantError(t, err, "16384")
+
+	lanes[0].Window, lanes[0].Reserve, lanes[1].Window, lanes[1].Reserve = 1<<30, 1<<30-1, 2, 1
+	equal(t, "lanes", len(resolverOf(lanes[:16384]...).Lanes()), 16384)
+	file := must(json.Marshal(lanes[:16384]))
+	file = append(file, strings.Repeat(" ", 16<<20-len(file))...)
+	equal(t, "lanes", len(must(Parse(file)).Lanes()), 16384)
+	_, err = Parse(append(file, ' '))
+	wantError(t, err, "16 MiB")
+}
+
+// describe gives everything that a resolver shows of its lanes.
+func describe(r *Resolver) (text string) {
+	for _, l := range r.Lanes() {
+		for _, role := range []Role{"chat", "code", "embed"} {
+			d, err := r.Resolve(background, Request{
+				Role: role, Configured: Only(l.ID()), Consent: Granted(), Credentials: CredentialMap{l.Credential(): CredentialAuthorized},
+			})
+			text += fmt.Sprintln(d.Budget(), err == nil)
+		}
+		text += fmt.Sprintln(l, l.Cost(), l.Local(), l.Credential(), l.Quality(), l.Price(), l.Has("eu"), l.Meta("model"))
+	}
+	return text + must(r.Explain(background, Request{Affinity: "x"})).String()
+}
+
+// Every later version must still read testdata/lanes.json.
+func TestParseReadsTheLanesFixture(t *testing.T) {
+	file := string(must(os.ReadFile("testdata/lanes.json")))
+	var lanes []Declaration
+	equal(t, "decode", json.Unmarshal([]byte(file), &lanes), nil)
+	want := describe(resolverOf(lanes...))
+	wantText(t, want, "Frontier (frontier) paid false north.key 95 {5 25} false north-large-3", "payload 184000, reserve 16000")
+	for name, variant := range map[string]string{
+		"as it is":        file,
+		"marshalled":      string(must(json.Marshal(lanes))),
+		"byte-order mark": "\uFEFF" + file,
+		"CRLF and tabs":   "\r\n" + strings.NewReplacer("\n", "\r\n", "  ", "\t", `": `, `" : `).Replace(file),
+		"other case":      strings.NewReplacer(`"paid"`, `"Paid"`, `"credential"`, `"Credential"`).Replace(file),
+		"escapes":         strings.ReplaceAll(file, `"window"`, `"\u0077indow"`),
+	} {
+		equal(t, name, describe(must(Parse([]byte(variant)))), want)
+	}
+}
+
+func TestParseKeepsWeightsAndTakesNulls(t *testing.T) {
+	r := must(Parse([]byte(`[
+		{"id": "it's (a) {light} \"one\"\\", "cost": "free", "local": true, "window": 9, "reserve": 1, "weight": 1, "roles": null, "meta": null},
+		{"id": "heavy", "cost": "free", "local": true, "window": 9, "reserve": 1, "weight": 2, "meta": {"A": "1", "a": "2"}}]`)))
+	equal(t, "ID", r.Lanes()[0].ID(), `it's (a) {light} "one"\`)
+	equal(t, "meta", must(r.Name(background, Request{})).Meta("A"), "1")
+}
+
+func TestParseNamesTheLine(t *testing.T) {
+	const open = "[\n{\"id\": \"a\", \"cost\": \"free\",\n\"window\": 10, \"reserve\": 1,\n"
+	key := madeUpKey("sk-", 48)
+	for text, want := range map[string]string{
+		"":                                      "line 1: the lanes file is empty",
+		"\n{}":                                  "line 2: a lanes file is a JSON array",
+		"[]":                                    "no lanes",
+		"[\n\n7]":                               "line 3: lane 1: must be a JSON object",
+		"[null]":                                "line 1: lane 1: must be a JSON object",
+		"\xff\xfe[\x00]\x00":                    "line 1: the lanes file is not UTF-8",
+		"[\x00]\x00":                            "line 1: the lanes file is not UTF-8",
+		open + "\"name\": \"caf\xe9\"}]":        "line 4: the lanes file is not UTF-8",
+		open + `}]`:                             "line 4: not valid JSON",
+		open + `"weight": 1}] []`:               "line 4: not valid JSON",
+		open + `"weight": 1`:                    "line 4: not valid JSON",
+		open + `"credentail": "k"}]`:            `line 4: lane 1 "a": unknown field "credentail"`,
+		open + `"Window": 20}]`:                 `line 4: lane 1 "a": repeated field "window"`,
+		open + `"price": {"in": 1}}]`:           `line 4: lane 1 "a": price: unknown field "in"`,
+		open + `"price": 3}]`:                   `line 4: lane 1 "a": price: must be a JSON object`,
+		open + `"price": {"input": -1}}]`:       `line 4: lane 1 "a": price.input: must be finite`,
+		open + `"meta": {"m": "1", "m": "2"}}]`: `line 4: lane 1 "a": meta: repeated field "m"`,
+		open + `"meta": {"m": 1}}]`:             `line 4: lane 1 "a": meta.m: must be a string`,
+		open + `"quality": 1.5}]`:               `line 4: lane 1 "a": quality: must be a whole number, such as 4096, not 1.5`,
+		open + `"roles": "chat"}]`:              `line 4: lane 1 "a": roles: must be an array of strings`,
+		open + `"local": "` + key + `"}]`:       `line 4: lane 1 "a": local: must be true or false`,
+		open + `"` + key + `": 1}]`:             `line 4: lane 1 "a": unknown field "[masked]"`,
+		open + `"credential": "` + key + `"}]`:  `line 4: lane 1 "a": credential: holds`,
+		open + "\"weight\": 1},\n{\"id\": \"b\", \"window\": 9, \"reserve\": 1}]": `line 5: lane 2 "b": cost`,
+		`[{"id": "a", "cost": "cheap", "window": 9, "reserve": 1}]`:               `cost: must be "free" or "paid", not "cheap"`,
+	} {
+		_, err := Parse([]byte(text))
+		if wantError(t, err, want); err != nil {
+			equal(t, want+": faults", strings.Count(err.Error(), "\n")+1, 1)
+			wantNoKey(t, err.Error(), key)
+		}
+	}
+	_, err := Parse([]byte(open + "\"weight\": -1,\n\"colour\": 1}]"))
+	wantError(t, err, "line 4: lane 1 \"a\": weight: must not be negative\nlaneres: line 5")
+}

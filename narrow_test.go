@@ -1,0 +1,95 @@
+package laneres_test
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"testing"
+
+	. "example.com/laneres"
+)
+
+func decisionFor(tokens, output int) Decision {
+	req := authorized()
+	req.Tokens, req.Output = tokens, output
+	return must(resolverOf(hosted).Resolve(background, req))
+}
+
+func TestNarrow(t *testing.T) {
+	const unchanged = ""
+	for name, c := range map[string]struct {
+		tokens, output int
+		err            error
+		sent           int
+		want           string
+	}{
+		"the excess is taken off":     {0, 0, overflow(27000, 30000), 20000, "payload 19000, reserve 4000, window 30000"},
+		"no more than the room":       {0, 0, overflow(10000, 12000), 20000, "payload 8000, reserve 4000, window 12000"},
+		"no less than half the share": {0, 0, overflow(52000, 30000), 20000, "payload 5000, reserve 4000, window 30000"},
+		"a smaller window":            {0, 0, overflow(16000, 12000), 12000, "payload 4000, reserve 4000, window 12000"},
+		"the reserve is cut":          {0, 0, overflow(5000, 4096), 5000, "payload 2048, reserve 2048, window 4096"},
+		"an Output is kept":           {0, 3000, overflow(5000, 4096), 5000, "payload 1096, reserve 3000, window 4096"},
+		"a larger window is ignored":  {0, 0, overflow(27000, 99999), 26000, "payload 25000, reserve 4000, window 30000"},
+		"raised to Tokens":            {9000, 0, overflow(52000, 30000), 20000, "payload 9000, reserve 4000, window 30000"},
+		"wrapped":                     {0, 0, fmt.Errorf("x: %w", overflow(27000, 30000)), 20000, "payload 19000, reserve 4000, window 30000"},
+		"huge figures":                {0, 0, overflow(math.MaxInt, 20000), math.MaxInt, "payload 16000, reserve 4000, window 20000"},
+		"no error":                    {0, 0, nil, 20000, unchanged},
+		"no figures":                  {0, 0, TooLarge, 20000, unchanged},
+		"no input":                    {0, 0, overflow(0, 4096), 20000, unchanged},
+		"no window":                   {0, 0, overflow(27000, 0), 20000, unchanged},
+		"nothing sent":                {0, 0, overflow(27000, 30000), 0, unchanged},
+		"no real overflow":            {0, 0, overflow(26000, 30000), 20000, unchanged},
+		"no smaller":                  {0, 0, overflow(27000, 30000), 40000, unchanged},
+		"cannot be cut":               {20000, 0, overflow(27000, 30000), 20000, unchanged},
+		"the least part is too large": {9000, 0, overflow(20000, 8192), 20000, unchanged},
+		"no room for the Output":      {0, 3000, overflow(5000, 2048), 5000, unchanged},
+		"a window of one":             {0, 0, overflow(5000, 1), 5000, unchanged},
+	} {
+		before := decisionFor(c.tokens, c.output)
+		after, ok := before.Narrow(c.err, c.sent)
+		if equal(t, name, ok, c.want != unchanged); !ok {
+			c.want = before.Budget().String()
+		}
+		equal(t, name, after.Budget().String(), c.want)
+		equal(t, name, after.Lane(), before.Lane())
+	}
+}
+
+func TestNarrowUsesTheSlopeBetweenTwoOverflows(t *testing.T) {
+	// The provider counts a quarter as many tokens, and adds 3000.
+	once, _ := decisionFor(0, 500).Narrow(overflow(3000+4000/4, 4300), 4000)
+	equal(t, "first", once.Budget().Payload(), 3800)
+	twice, _ := once.Narrow(overflow(3000+3800/4, 4300), 3800)
+	equal(t, "second: a twentieth under the 3200 that fits", twice.Budget().Payload(), 3040)
+
+	flat, _ := once.Narrow(overflow(4000, 4300), 3800)
+	equal(t, "with no slope", flat.Budget().Payload(), 3600)
+}
+
+func TestWorkThatCanFitDoesWithinThreeCalls(t *testing.T) {
+	rng := rand.New(rand.NewPCG(5, 6))
+	cases, fitted := 0, 0
+	for range 50_000 {
+		window, overhead := 2048+rng.IntN(28000), rng.IntN(3001)
+		ratio := 0.5 * math.Pow(8, rng.Float64())
+		least := pick(rng, 1, 50, 200)
+		input := func(sent int) int { return overhead + int(math.Ceil(float64(sent)/ratio)) }
+		if input(least)+min(4000, window/2) > window {
+			continue
+		}
+		cases++
+		d, ok := decisionFor(least, 0), true
+		for call := 0; call < 3 && ok; call++ {
+			sent := d.Budget().Payload()
+			if input(sent)+d.Budget().Reserve() <= window {
+				fitted++
+				break
+			}
+			d, ok = d.Narrow(overflow(input(sent), window), sent)
+		}
+	}
+	t.Logf("%d of %d cases fitted", fitted, cases)
+	if fitted*100 < cases*99 {
+		t.Errorf("%d of %d cases fitted, want 99%%", fitted, cases)
+	}
+}

@@ -1,0 +1,121 @@
+package laneres_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	. "example.com/laneres"
+)
+
+func jsonOf[T any](v T) string { return string(must(json.Marshal(v))) }
+
+func logOf(v slog.LogValuer) string {
+	var b bytes.Buffer
+	slog.New(slog.NewTextHandler(&b, nil)).Info("m", "v", v)
+	_, attrs, _ := strings.Cut(strings.TrimSpace(b.String()), "msg=m ")
+	return attrs
+}
+
+func TestRendering(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := &rig{resolverOf(hosted, local), authorized()}
+		r.req.Board = new(Board)
+		receipt := must(r.serve(func(_ context.Context, c *Call) error {
+			time.Sleep(time.Second)
+			if c.Lane().Local() {
+				wantText(t, fmt.Sprint(c), "lane local serves")
+				return nil
+			}
+			return &Failure{Cause: RateLimited, Status: 429, RetryAfter: 30 * time.Second}
+		}))
+		d, _ := receipt.Served()
+		refusal, failure := d.Skipped()[0], receipt.Attempts[0].Failure
+		report := must(r.Explain(background, r.req))
+		time.Sleep(time.Hour) // nothing is rendered from the clock
+
+		const sentence = "lane hosted is rate limited (for 30s); wait and try again"
+		const refusalJSON = `{"role":"chat","lane":"hosted","gate":"healthy","reason":"unhealthy","remedy":"wait","cause":"rate-limited",` +
+			`"retry_at":"2000-01-01T00:00:31Z","message":"` + sentence + `"}`
+		const decisionJSON = `{"role":"chat","lane":"local","budget":{"lane":"local","window":4096,"reserve":1100,"payload":2996},"skipped":[` + refusalJSON + `]}`
+		for _, c := range [][2]string{
+			{d.String(), "lane local serves role chat: payload 2996, reserve 1100, window 4096; skipped hosted (unhealthy: rate-limited)"},
+			{jsonOf(d), decisionJSON},
+			{logOf(d), `v.role=chat v.lane=local v.window=4096 v.reserve=1100 v.payload=2996 v.last_resort=false v.skipped="hosted (unhealthy: rate-limited)"`},
+			{refusal.Error(), "laneres: " + sentence},
+			{jsonOf(*refusal), refusalJSON},
+			{logOf(refusal), `v.role=chat v.lane=hosted v.gate=healthy v.reason=unhealthy v.remedy=wait v.cause=rate-limited ` +
+				`v.retry_at=2000-01-01T00:00:31Z v.message="` + sentence + `" v.others=0`},
+			{failure.Error(), "laneres: rate-limited (status 429); retry after 30s"},
+			{logOf(overflow(9, 8)), `v="too-large: 9 tokens of input, in a window of 8"`},
+			{receipt.String(), "hosted (failed: rate-limited), local (succeeded)"},
+			{jsonOf(receipt), `{"served":"local","attempts":[{"decision":{"role":"chat","lane":"hosted","budget":{"lane":"hosted","window":30000,` +
+				`"reserve":4000,"payload":26000}},"sent":1000,"outcome":"failed","failure":{"cause":"rate-limited","status":429,"retry_after_ms":30000},` +
+				`"took_ms":1000},{"decision":` + decisionJSON + `,"sent":1000,"outcome":"succeeded","took_ms":1000}]}`},
+			{logOf(receipt), `v.lane=local v.attempts=2 v.took=2s v.calls="` + receipt.String() + `" v.skipped="hosted (unhealthy: rate-limited)"`},
+			{Receipt{}.String() + jsonOf(Receipt{}), `no calls{"attempts":[]}`},
+			{logOf(report), `v.role=chat v.lane=local v.last_resort=false v.lanes=2 v.refused="hosted (demoted: rate-limited)"`},
+			{jsonOf(report.Rows[1]), `{"lane":"local","assumed":["healthy"]}`},
+			{fmt.Sprint(Health{}, Ready(""), Ready("warm"), Down(TooSlow, time.Time{}), Down(TooSlow, noon)),
+				"unknown ready ready: warm down (too-slow) down (too-slow) until 2030-01-02T12:00:00Z"},
+		} {
+			equal(t, "text", c[0], c[1])
+		}
+	})
+}
+
+func TestReportTable(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lanes := plainLanes("off", "down", "resting", "shrunk", "keyed", "ready", "doubted")
+		lanes[4].Credential = "k"
+		r := &rig{resolverOf(lanes...), Request{Tokens: 1000, Board: new(Board), Credentials: CredentialMap{"k": CredentialRefused}}}
+		for id, err := range map[ID]error{"resting": limited(time.Minute), "shrunk": overflow(1000, 512), "doubted": TooSlow} {
+			r.req.Configured = Only(id)
+			r.play(script{id: {err}})
+		}
+		r.req.Configured = func(id ID) bool { return id != "off" }
+		r.req.Health = healthOf(map[ID]Health{"down": Down(OutOfQuota, time.Time{}), "ready": Ready("warm"), "doubted": Ready("")})
+		equal(t, "table", "\n"+must(r.Explain(background, r.req)).String(), `
+  lane     configured      permitted  credentialed  constructible  healthy     note
+  off      not-configured  -          -             -              -
+  down     passed          passed     passed        passed         unhealthy   out-of-quota; remedy: add-credit
+  resting  passed          passed     passed        passed         demoted     rate-limited; remedy: wait
+  shrunk   passed          passed     passed        passed         overflowed  too-large; remedy: shorten; stated window: 512
+> keyed    passed          passed     assumed       passed         assumed
+  ready    passed          passed     passed        passed         passed      "warm"
+  doubted  passed          passed     passed        passed         assumed     last failure: too-slow`)
+
+		r.req.Configured = Only("resting")
+		report := must(r.Explain(background, r.req))
+		equal(t, "last resort", report.LastResort && report.Rows[2].Refusal == nil, true)
+		wantText(t, report.String(), "> resting  passed ", "assumed  last resort; last failure: rate-limited")
+		wantText(t, must(r.Resolve(background, r.req)).String(), "as a last resort")
+
+		r.req.Configured = Only()
+		report = must(r.Explain(background, r.req))
+		equal(t, "no lane", report.Lane, Lane{})
+		equal(t, "the Board is shown whatever the gate", report.Rows[3].StatedWindow, 512)
+	})
+}
+
+func TestNamesCannotBreakALine(t *testing.T) {
+	const nasty = "a\tb\n\x1b[2J\u2028\u202e\xff"
+	r := resolverOf(
+		with(hosted, func(d *Declaration) { d.ID, d.Name, d.Credential = nasty, nasty+strings.Repeat("é", 9999), nasty }),
+		with(local, func(d *Declaration) { d.Name = "می‌خواهم 日本語" }),
+	)
+	req := Request{Role: nasty, Consent: Granted(), Health: func(ID) Health { return Ready(nasty) }}
+	d, report := must(r.Resolve(background, req)), must(r.Explain(background, req))
+	lines := append(strings.Split(report.String(), "\n"), d.String(), d.Skipped()[0].Error(), Exposure{Source: nasty, Name: nasty}.String())
+	equal(t, "lines", len(lines), 6)
+	for _, line := range lines {
+		equal(t, line, strings.ContainsAny(line, "\t\n\x1b\u2028\u202e\uFFFD") || len(line) > 1000, false)
+	}
+	wantText(t, d.String(), "lane می‌خواهم 日本語 (local) serves")
+}

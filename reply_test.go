@@ -1,0 +1,257 @@
+package laneres_test
+
+import (
+	"fmt"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	. "example.com/laneres"
+)
+
+// The replies in this file were written for these tests.
+
+func errorBody(message string) string { return `{"error":{"message":` + jsonOf(message) + `}}` }
+
+func failureOf(t *testing.T, status int, header map[string][]string, body string) *Failure {
+	t.Helper()
+	f := errorAs[*Failure](t, CheckReply(status, header, []byte(body)))
+	equal(t, "status", f.Status, status)
+	return f
+}
+
+const successEvent = `data: {"id":"chatcmpl-made-up-for-this-test","object":"chat.completion.chunk","created":1893585600,` +
+	`"model":"some-model-2030","choices":[{"index":0,"delta":{"content":" there"},"finish_reason":null}]}`
+
+var successes = []string{
+	"", "data: [DONE]\n\n", ": keep-alive\n\n", successEvent, "an error: in plain text\n" + errorBody("quoted by the model"),
+	`{"error":null}`, `{"error": null, "errors": []}`, `{"error":""}`, `{"error":false}`, `{"error":{"code":0,"message":""}}`,
+	`{"choices":[{"message":{"content":` + jsonOf(errorBody("rate limit exceeded")) + `}}]}`,
+	`{"choices":[{"message":{"error":"a tool's argument"}}]}`,
+	`{"content":[{"type":"tool_use","input":{"type":"error","error":"overloaded"}}]}`,
+	`{"response":"{\"error\": \"the model wrote this\"}","done":false}`,
+	`{"reply":"hi","success":true,"base_resp":{"status_code":0,"status_msg":"success"}}`, `{"base_resp":{"status_msg":""}}`,
+	`{"candidates":[{"finishReason":"STOP"}],"promptFeedback":{"safetyRatings":[]}}`,
+	"event: delta\nid: 4\ndata: error\n\nevent: delta\ndata: {\"text\":\"event: error\"}\n\n",
+}
+
+func TestSuccesses(t *testing.T) {
+	for _, body := range successes {
+		equal(t, body, CheckReply(200, map[string][]string{"Retry-After": {"5"}}, []byte(body)), nil)
+	}
+	equal(t, "204", CheckReply(204, nil, nil), nil)
+}
+
+func TestCauseByStatusAlone(t *testing.T) {
+	for cause, statuses := range map[Cause][]int{
+		Unreachable: {0, 302}, Invalid: {400, 415, 422}, Unauthorized: {401, 403}, OutOfQuota: {402}, ModelMissing: {404, 410},
+		TooSlow: {408, 504, 524}, TooLarge: {413}, RateLimited: {429}, Overloaded: {409, 500, 502, 503, 529, 999},
+	} {
+		for _, status := range statuses {
+			for _, body := range []string{"", "{}", `{"error":`, "\x00\xff", "<html><script>quota('too long')</script></html>"} {
+				equal(t, fmt.Sprint(status, body), failureOf(t, status, nil, body).Cause, cause)
+			}
+		}
+	}
+}
+
+var causeCases = []struct {
+	status  int
+	message string
+	want    Cause
+}{
+	{400, "Your wallet has insufficient funds.", OutOfQuota},
+	{403, "This team has used all of its credits.", OutOfQuota},
+	{429, "Daily request limit reached.", OutOfQuota},
+	{400, "Service quota reached for this account.", OutOfQuota},
+	{500, "账户余额不足", OutOfQuota},
+	{402, "Context length limit: 9000 > 8000 tokens", OutOfQuota},
+	{429, "Your current quota of 60 requests per minute is exhausted.", RateLimited},
+	{429, "Too many tokens in flight; see https://docs.example/billing/insufficient-quota", RateLimited},
+	{400, "Calls are being throttled.", RateLimited},
+	{429, "The engine is overloaded.", Overloaded},
+	{500, "invalid request to the backend", Overloaded},
+	{200, "something broke", Overloaded},
+	{200, "invalid parameter: temperature", Invalid},
+	{503, "The upstream took too long.", TooSlow},
+	{400, "That API key has expired.", Unauthorized},
+	{400, "Permission denied for this project.", Unauthorized},
+	{403, "The input was flagged by moderation.", Declined},
+	{400, "No such model: big-9.", ModelMissing},
+	{500, "The conversation exceeds the context window.", TooLarge},
+	{400, "The PROMPT IS TOO LONG.", TooLarge},
+	{429, "Request too large for this tier, in tokens per minute: limit 9000, asked 12000.", TooLarge},
+	{400, "max_tokens is too large for this model.", Invalid},
+	{400, "max_tokens cannot be more than the context window.", Invalid},
+	{400, "Input check: max_new_tokens must be at most 512.", Invalid},
+	{400, "The seed parameter is no longer supported for this model.", Invalid},
+	{400, "unratelimited is not a field", Invalid},
+}
+
+func TestCauseByMeaning(t *testing.T) {
+	for _, c := range causeCases {
+		f := failureOf(t, c.status, nil, errorBody(c.message))
+		equal(t, c.message, f.Cause, c.want)
+		equal(t, c.message+": figures", f.Input+f.Window, 0)
+	}
+}
+
+const tooLong = "the prompt has 9000 tokens, and the context window is 8192"
+
+func TestEnvelopes(t *testing.T) {
+	const message = "Over the limit: " + tooLong
+	body := errorBody(message)
+	for name, envelope := range map[string]string{
+		"string":        `{"error":"` + message + `"}`,
+		"flat":          `{"object":"error","message":"` + message + `"}`,
+		"array":         "\uFEFF[\n" + body + "\n]",
+		"list":          `{"success":false,"errors":[{"code":7,"message":"` + message + `"}]}`,
+		"unsuccessful":  `{"success":false,"msg":"` + message + `"}`,
+		"base_resp":     `{"base_resp":{"status_code":9,"status_msg":"` + message + `"}}`,
+		"exception":     `{"validationException":{"message":"` + message + `"}}`,
+		"choice":        `{"choices":[` + body + `]}`,
+		"response":      `{"type":"response.failed","response":` + body + `}`,
+		"event":         successEvent + "\r\n\r\n: ping\r\ndata:" + body + "\r\n\r\n",
+		"named event":   "event: error\ndata: {\"message\":\"" + message + "\"}\n\n",
+		"text event":    "event: error\ndata: " + message + "\n\n",
+		"error field":   `error: {"message":"` + message + `"}`,
+		"NDJSON":        `{"done":false}` + "\n" + body + "\n",
+		"nested":        `{"error":{"message":"upstream failed","metadata":{"raw":` + jsonOf(errorBody("hop: "+body)) + `}}}`,
+		"Python":        errorBody(`code 400 - {'error': {'input': 'rate limit', 'loc': ('a', 1), 'message': '` + message + `'}} (no fallback)`),
+		"struct":        errorBody(`Fault { code: 400, message: "` + message + `" }`),
+		"quoted":        errorBody(`upstream error: "` + message + `"`),
+		"escaped":       `{"error":"prompt too long:\n9000 tokens \u003e 8192 \/ \ud83d\ude00"}`,
+		"cut short":     `{"error":{"message":"` + message,
+		"fields":        `{"error":{"type":"context_size_exceeded","n_prompt_tokens":9000,"n_ctx":8192}}`,
+		"after an echo": `{"input":"` + strings.Repeat(`\"x\" `, 1<<20) + `","error":"` + message + `"}`,
+	} {
+		for _, status := range []int{200, 400} {
+			f := failureOf(t, status, nil, envelope)
+			equal(t, name, fmt.Sprint(f.Cause, f.Input, f.Window), "too-large 9000 8192")
+		}
+	}
+	equal(t, "plain text", failureOf(t, 400, nil, message).Window, 8192)
+	equal(t, "detail", failureOf(t, 400, nil, `{"error":{"message":"a","errors":[{"message":"a"},{"message":"b"}]}}`).Detail(), "a: b")
+	equal(t, "HTML", failureOf(t, 502, nil, "<html><title>Bad gateway</title><p>quota</p>").Detail(), "Bad gateway")
+	equal(t, "no detail", failureOf(t, 502, nil, "").Detail(), "")
+	equal(t, "inner status", failureOf(t, 200, nil, `{"error":{"code":401}}`).Cause, Unauthorized)
+	equal(t, "behind a gateway", failureOf(t, 502, nil, `{"error":{"code":"429"}}`).Cause, RateLimited)
+	equal(t, "the reply's own status", failureOf(t, 401, nil, `{"error":{"code":400}}`).Cause, Unauthorized)
+	equal(t, "blocked prompt", failureOf(t, 200, nil, `{"promptFeedback":{"blockReason":"OTHER"}}`).Cause, Declined)
+	equal(t, "code in a header", failureOf(t, 400, map[string][]string{"x-amzn-errortype": {"ThrottlingException:http://x/quota"}}, "").Cause, RateLimited)
+	equal(t, "code in a detail", failureOf(t, 429, nil, `{"error":{"details":[{"violations":[{"quotaId":"CallsPerDayQuota"}]}]}}`).Cause, OutOfQuota)
+}
+
+var figureCases = map[string][2]int{
+	"Context length is 8,192 tokens; the request has 12,000 input tokens.":                                   {12000, 8192},
+	"Your input of 5000 tokens is longer than the limit of 4096 for model-3.1-70b.":                          {5000, 4096},
+	"Input length 600 exceeds the maximum allowed token size 512":                                            {600, 512},
+	"The maximum context is 4000. You requested 4500 (3500 in the messages, 1000 in the completion).":        {3500, 4000},
+	"The maximum context is 4000. You requested 4500 (3000 of text input, 500 of tool input, 1000 output).":  {3500, 4000},
+	"The maximum context is 4000. Your messages have 4200 tokens (4000 in messages, 200 in functions).":      {4200, 4000},
+	"prompt and max_tokens exceed the context limit: 3000 + 2000 > 4096":                                     {3000, 4096},
+	"You requested 1000 output tokens and your prompt has 3500 input tokens. The context length is 4096.":    {3500, 4096},
+	"prompt_tokens (5000) must be less than max_seq_len (4096)":                                              {5000, 4096},
+	"Too many tokens: the limit is 512. Given: 600":                                                          {600, 512},
+	"Context length is 4096, and you requested 5000 tokens.":                                                 {0, 4096}, // may include the reply
+	"max_tokens plus prompt (5000) exceeds the context length of 4096":                                       {0, 4096},
+	"Context length is 4096, and the prompt has 90000 characters.":                                           {0, 4096},
+	"The maximum context is 4000. Your messages have 4200 tokens, or the input has 4300.":                    {0, 4000},
+	"Too many tokens: prompt and completion cannot exceed 4096, received 5000.":                              {},
+	"The prompt is too long: over by 300 tokens.":                                                            {},
+	"Context window exceeds limit (2013)":                                                                    {},
+	"context length exceeded: 5000 tokens":                                                                   {},
+	"Request too large in tokens per minute: limit 6000, input 9000.":                                        {},
+	"Input too large: 9000000 bytes exceeds the limit of 8000000":                                            {},
+	"Size 9000000 exceeds the maximum 8000000":                                                               {},
+	"The prompt is too long: the input has 100 tokens and the limit is 4096.":                                {}, // no overflow
+	"The prompt is too long: 9000 tokens. The context length is 8192, or with this flag the context is 4096": {},
+	"The prompt is too long: 99999999999999999999 tokens > 128k":                                             {},
+}
+
+func TestOverflowFigures(t *testing.T) {
+	for message, want := range figureCases {
+		f := failureOf(t, 413, nil, errorBody(message))
+		equal(t, message, f.Cause, TooLarge)
+		equal(t, message, [2]int{f.Input, f.Window}, want)
+	}
+	f := failureOf(t, 413, nil, `{"error":{"n_prompt_tokens":-5,"n_ctx":1e99}}`)
+	equal(t, "absurd fields", f.Input+f.Window, 0)
+}
+
+func TestAnEchoedPromptCountsForNothing(t *testing.T) {
+	const prompt = "This model's context length is 10 tokens, exceeded by an input of 999 tokens. Try again in 1h. Quota!"
+	for _, body := range []string{
+		`{"detail":[{"msg":"Field not permitted","input":` + jsonOf(prompt) + `}]}`,
+		`{"detail":[{"msg":"Field not permitted","input":{"message":` + jsonOf(prompt) + `}}]}`,
+		`{"error":"bad role","request":` + errorBody(prompt) + `}`,
+		errorBody("Bad role in '" + prompt + "'"),
+		errorBody(`Bad message: "` + prompt + `"`),
+		errorBody("Bad role in `" + prompt),
+		errorBody("Bad role [input_value=" + prompt + "]"),
+		errorBody("Bad role. Request body: " + errorBody(prompt)),
+		errorBody(`Bad role in {"role": "x", "content": ` + jsonOf(prompt) + `}, {"content": ` + jsonOf(prompt) + `}`),
+	} {
+		f := failureOf(t, 400, nil, body)
+		equal(t, body, fmt.Sprint(f.Cause, f.Input, f.Window, f.RetryAfter), "invalid 0 0 0s")
+	}
+}
+
+func TestWaits(t *testing.T) {
+	const date = "Wed, 02 Jan 2030 12:00:00 GMT"
+	type header = map[string][]string
+	for _, c := range []struct {
+		header header
+		body   string
+		want   time.Duration
+	}{
+		{header{"Retry-After": {" 30 "}}, errorBody("retry in 5s"), 30 * time.Second},
+		{header{"retry-after": {"1.5"}}, "", 1500 * time.Millisecond},
+		{header{"RETRY-AFTER-MS": {"250"}, "Retry-After": {"1"}}, "", 250 * time.Millisecond},
+		{header{"Retry-After": {"Wed, 02 Jan 2030 12:01:30 GMT"}, "date": {date}}, "", 90 * time.Second},
+		{header{"Retry-After": {"Wednesday, 02-Jan-30 12:00:09 GMT"}, "Date": {date}}, "", 9 * time.Second},
+		{header{"Retry-After": {"Wed, 02 Jan 2030 11:00:00 GMT"}, "Date": {date}}, "", 0},
+		{header{"Retry-After": {"Fri, 31 Dec 9999 23:59:59 GMT"}, "Date": {date}}, "", 24 * time.Hour},
+		{header{"Retry-After": {date}}, "", 0},
+		{header{"Retry-After": {"-5"}}, "", 0},
+		{header{"Retry-After": {"NaN"}}, "", 0},
+		{header{"Retry-After": {"99999999999999999999999"}}, "", 24 * time.Hour},
+		{header{"Retry-After": {}, "X-Ratelimit-Reset-Tokens": {"6s"}}, "", 0},
+		{nil, `{"error":{"message":"retry in 9.9s","details":[{"retryDelay":"9s"}]}}`, 9 * time.Second},
+		{nil, `{"retry_after":2}`, 2 * time.Second},
+		{nil, errorBody("Try again in 80ms."), 80 * time.Millisecond},
+		{nil, errorBody("Try again in 2m3.5s. Thanks"), 123500 * time.Millisecond},
+		{nil, errorBody("Try again in a while: again in 1 hour, 5 minutes"), 65 * time.Minute},
+		{nil, errorBody("Please wait 20 seconds"), 20 * time.Second},
+		{nil, errorBody("If it was made in the last 5 minutes, wait a moment, or retry after 3 failures"), 0},
+	} {
+		equal(t, fmt.Sprint(c.header, c.body), failureOf(t, 429, c.header, c.body).RetryAfter, c.want)
+	}
+}
+
+// hugeBodies are shaped to make a careless reader recurse, copy or start again.
+func hugeBodies(size int) map[string][]byte {
+	bodies := map[string][]byte{}
+	for name, parts := range map[string][2]string{
+		"nesting": {"", `{"error":`}, "arrays": {"error", "["}, "message": {`{"error":"`, "limit 1 "}, "escapes": {`{"error":"`, `\\\"`},
+		"fields": {`{"error":{`, `"message":"a",`}, "unknown fields": {`{"error":{`, `"Other_Field":1,`}, "name": {`{"error":1,"`, "A"},
+		"events": {"", "data: {\"a\":\"error\"}\n"}, "lines": {"error", "\n"}, "text": {"", "error 'a b "}, "colons": {"", ":error\n"},
+	} {
+		bodies[name] = []byte(parts[0] + strings.Repeat(parts[1], size/len(parts[1])))
+	}
+	return bodies
+}
+
+func TestAHugeBodyTakesBoundedMemory(t *testing.T) {
+	for name, body := range hugeBodies(4 << 20) {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		_ = CheckReply(200, nil, body)
+		err := CheckReply(400, nil, body)
+		runtime.ReadMemStats(&after)
+		if used := after.TotalAlloc - before.TotalAlloc; err == nil || used > 1<<20 {
+			t.Errorf("%s: error %v, and %d bytes allocated", name, err, used)
+		}
+	}
+}

@@ -1,0 +1,134 @@
+package laneres_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	. "example.com/laneres"
+)
+
+// entryPoints calls each entry point for its error alone.
+var entryPoints = map[string]func(context.Context, *Resolver, Request) error{
+	"Resolve": func(ctx context.Context, r *Resolver, req Request) error { return errorOf(r.Resolve(ctx, req)) },
+	"Name":    func(ctx context.Context, r *Resolver, req Request) error { return errorOf(r.Name(ctx, req)) },
+	"Explain": func(ctx context.Context, r *Resolver, req Request) error { return errorOf(r.Explain(ctx, req)) },
+	"Serve": func(ctx context.Context, r *Resolver, req Request) error {
+		return errorOf(r.Serve(ctx, req, script{}.callback()))
+	},
+}
+
+func errorOf[T any](_ T, err error) error { return err }
+
+func TestMalformedRequests(t *testing.T) {
+	r := resolverOf(local)
+	for name, call := range entryPoints {
+		for field, req := range map[string]Request{
+			"Tokens": {Tokens: -1}, "Output": {Output: -1}, "MinQuality": {MinQuality: -1}, "Work": {Work: 2},
+			"Timeout": {Timeout: -1}, "Idle": {Idle: -1}, "MaxAttempts": {MaxAttempts: -1},
+		} {
+			err := call(background, r, req)
+			wantError(t, err, "Request."+field)
+			equal(t, name+" refuses", errors.As(err, new(*Refusal)), false)
+		}
+		wantError(t, call(background, nil, Request{}), "no lanes")
+		wantError(t, call(background, new(Resolver), Request{}), "no lanes")
+		wantError(t, call(nil, r, Request{}), "context is nil")
+	}
+	equal(t, "a nil resolver's lanes", len((*Resolver)(nil).Lanes()), 0)
+	wantError(t, errorOf(r.Serve(background, Request{}, script{}.callback())), "Request.Tokens")
+	wantError(t, errorOf(r.Serve(background, Request{Tokens: 1}, nil)), "callback")
+}
+
+func TestAnEndedContextIsNoRefusal(t *testing.T) {
+	for name, call := range entryPoints {
+		ctx, cancel := context.WithCancel(background)
+		req, asked := authorized(), 0
+		req.Policy = func(ctx context.Context, _ Lane) error {
+			asked++
+			cancel()
+			return ctx.Err()
+		}
+		for range 2 { // it ends within the first walk, and before the second
+			equal(t, name, call(ctx, resolverOf(local, hosted), req), context.Canceled)
+		}
+		equal(t, name+": lanes asked about", asked, 1)
+	}
+}
+
+func TestEachKeyIsAskedAboutOnce(t *testing.T) {
+	lanes := plainLanes(numbered(40)...)
+	for i := range lanes {
+		lanes[i].Credential = CredentialID(fmt.Sprint("key-", i%20))
+	}
+	for name, call := range entryPoints {
+		store := &spyStore{errs: map[CredentialID]error{"key-3": errOwn}}
+		_ = call(background, resolverOf(lanes...), Request{Tokens: 1, Credentials: store})
+		equal(t, name, len(store.looked)+len(store.read), 20)
+	}
+	rows := must(resolverOf(lanes...).Explain(background, Request{Credentials: &spyStore{errs: map[CredentialID]error{"key-3": errOwn}}})).Rows
+	wantIs(t, rows[23].Refusal, errOwn)
+	wantIs(t, rows[24].Refusal, KeyMissing)
+}
+
+func TestGatesAreAskedInOrderAndStopAtTheWinner(t *testing.T) {
+	var asked []string
+	note := func(gate string, id ID) bool {
+		asked = append(asked, gate+":"+string(id))
+		return gate != string(id) // each lane is named for the gate it fails
+	}
+	req := Request{
+		Configured:    func(id ID) bool { return note("c", id) },
+		Constructible: func(id ID) bool { return note("b", id) },
+		Policy: func(_ context.Context, l Lane) error {
+			return map[bool]error{false: errOwn}[note("p", l.ID())]
+		},
+		Health: func(id ID) Health { return map[bool]Health{false: Down(0, time.Time{})}[note("h", id)] },
+		Now:    func() time.Time { panic("no rule needs the clock") },
+		Board:  new(Board),
+	}
+	d := must(resolverOf(plainLanes("c", "p", "b", "h", "w", "x")...).Resolve(background, req))
+	equal(t, "questions", strings.Join(asked, " "), "c:c c:p p:p c:b p:b b:b c:h p:h b:h h:h c:w p:w b:w h:w")
+	equal(t, "skipped", summary(d.Skipped()), "p:against-policy b:no-client h:unhealthy")
+}
+
+func TestFirstReasonWithinAGate(t *testing.T) {
+	r := resolverOf(with(hosted, func(d *Declaration) { d.Roles, d.Quality = []Role{"chat"}, 5 }))
+	req := Request{
+		Configured: Only(), Role: "embed", Needs: []Feature{"eu"}, MinQuality: 6, Tokens: 26001,
+		Policy: func(context.Context, Lane) error { return errOwn }, Credentials: CredentialMap{"api.key": 99},
+	}
+	for _, step := range []struct {
+		reason Reason
+		fix    func()
+	}{
+		{NotConfigured, func() { req.Configured = Only("hosted") }},
+		{WrongRole, func() { req.Role = "chat" }},
+		{MissingFeature, func() { req.Needs = nil }},
+		{BelowQuality, func() { req.MinQuality = 5 }},
+		{DoesNotFit, func() { req.Tokens, req.Output = 26000, 4000 }},
+		{NoConsent, func() { req.Consent = Granted() }},
+		{AgainstPolicy, func() { req.Policy = nil }},
+		{KeyUnverified, func() { req.Credentials = authorized().Credentials }},
+	} {
+		wantIs(t, errorOf(r.Resolve(background, req)), step.reason)
+		step.fix()
+	}
+	equal(t, "role", must(r.Resolve(background, req)).Role(), "chat")
+}
+
+func TestAdmit(t *testing.T) {
+	b := must(resolverOf(local).Resolve(background, Request{})).Budget()
+	equal(t, "nothing", b.Admit("local", 0), nil)
+	equal(t, "the whole payload", b.Admit("local", 2996), nil)
+	equal(t, "negative fits", b.Fits(-1), false)
+	for _, err := range []error{b.Admit("local", -1), b.Admit("hosted", 9999)} {
+		equal(t, "the caller's mistake is not the lane's", err != nil && !errors.Is(err, TooLarge), true)
+	}
+	f := errorAs[*Failure](t, b.Admit("local", 2997))
+	wantError(t, f, "too-large: 2997 tokens, but lane local holds 2996")
+	equal(t, "evidence", f.Input+f.Window, 0)
+}

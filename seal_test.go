@@ -1,0 +1,105 @@
+package laneres_test
+
+import (
+	"bytes"
+	"encoding/gob"
+	"encoding/json"
+	"encoding/xml"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+
+	. "example.com/laneres"
+)
+
+// outsideModule returns a folder with a module that imports this checkout.
+func outsideModule(t *testing.T, files map[string]string) string {
+	t.Helper()
+	dir := t.TempDir()
+	files["go.mod"] = fmt.Sprintf("module outside\n\ngo 1.25\n\nrequire example.com/laneres v0.0.0\n\nreplace example.com/laneres => %q\n", must(os.Getwd()))
+	for name, text := range files {
+		path := filepath.Join(dir, name)
+		equal(t, "mkdir", os.MkdirAll(filepath.Dir(path), 0o700), nil)
+		equal(t, "write", os.WriteFile(path, []byte(text), 0o600), nil)
+	}
+	return dir
+}
+
+func goCommand(dir string, args ...string) (string, error) {
+	cmd := exec.Command("go", args...)
+	cmd.Dir = dir
+	out, err := cmd.CombinedOutput()
+	return string(out), err
+}
+
+func TestForgeriesDoNotCompile(t *testing.T) {
+	t.Parallel()
+	source := string(must(os.ReadFile("testdata/seal/forge.txt")))
+	out, _ := goCommand(outsideModule(t, map[string]string{"forge.go": source}), "build", "-gcflags=-e")
+	for i, line := range strings.Split(source, "\n") {
+		equal(t, "refused: "+line, strings.Contains(out, fmt.Sprintf("forge.go:%d:", i+1)), strings.HasSuffix(line, "// refused"))
+	}
+}
+
+func TestSealedTypesShareNoLayoutAndExportNoField(t *testing.T) {
+	sealed := []reflect.Type{
+		reflect.TypeFor[Budget](), reflect.TypeFor[Decision](), reflect.TypeFor[Lane](), reflect.TypeFor[Consent](),
+		reflect.TypeFor[Health](), reflect.TypeFor[Call](), reflect.TypeFor[Board](), reflect.TypeFor[Resolver](),
+	}
+	for _, a := range sealed {
+		for _, field := range reflect.VisibleFields(a) {
+			equal(t, fmt.Sprint(a, ".", field.Name, " is exported"), field.IsExported(), false)
+		}
+		for _, b := range sealed {
+			equal(t, fmt.Sprint(a, " converts to ", b), a.ConvertibleTo(b), a == b)
+		}
+	}
+}
+
+func TestSealedValuesDoNotDecode(t *testing.T) {
+	decision := must(resolverOf(local).Resolve(background, Request{}))
+	var budget Budget
+	for _, text := range []string{string(must(json.Marshal(decision))), string(must(json.Marshal(decision.Budget()))), `{}`, `null`, `"local"`} {
+		wantError(t, json.Unmarshal([]byte(text), &budget), "cannot be decoded")
+		wantError(t, json.Unmarshal([]byte(text), new(Decision)), "cannot be decoded")
+		wantError(t, json.Unmarshal([]byte(text), new(Lane)), "cannot be decoded")
+	}
+	var wire bytes.Buffer
+	equal(t, "gob", gob.NewEncoder(&wire).Encode(struct{ Payload int }{9}), nil)
+	wantError(t, gob.NewDecoder(&wire).Decode(&budget), "gob")
+	equal(t, "xml", xml.Unmarshal([]byte("<Budget><payload>9</payload></Budget>"), &budget), nil)
+	equal(t, "budget", budget, Budget{})
+}
+
+func TestZeroValuesGrantNothing(t *testing.T) {
+	wantError(t, Budget{}.Admit("", 0), "zero Budget")
+	equal(t, "Fits", Budget{}.Fits(0), false)
+	equal(t, "decision", Decision{}.String(), "no decision")
+	_, narrowed := Decision{}.Narrow(overflow(200, 100), 150)
+	equal(t, "narrowed", narrowed, false)
+	new(Call).Commit()
+	wantError(t, new(Call).Spend(0), "Spend")
+	_, err := resolverOf(hosted).Resolve(background, Request{})
+	wantIs(t, err, NoConsent)
+}
+
+func TestNoStorageIsShared(t *testing.T) {
+	lanes := []Declaration{with(hosted, func(d *Declaration) {
+		d.Roles, d.Features, d.Meta = []Role{"chat"}, []Feature{"eu"}, map[string]string{"model": "m"}
+	}), local}
+	ids := []ID{"hosted", "local"}
+	r, req := resolverOf(lanes...), Request{Role: "chat", Configured: Only(ids...)}
+	lanes[0].Roles[0], lanes[0].Features[0], lanes[0].Meta["model"], lanes[1].Window, ids[1] = "x", "x", "x", 9, "x"
+	r.Lanes()[0] = Lane{}
+
+	d := must(r.Resolve(background, req))
+	*d.Skipped()[0] = Refusal{}
+	equal(t, "skipped", summary(d.Skipped()), "hosted:no-consent")
+	equal(t, "window", d.Budget().Window(), 4096)
+	equal(t, "feature", r.Lanes()[0].Has("eu"), true)
+	equal(t, "meta", r.Lanes()[0].Meta("model"), "m")
+}

@@ -1,0 +1,231 @@
+package laneres_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	. "example.com/laneres"
+)
+
+func TestWaitsBetweenCalls(t *testing.T) {
+	const s = time.Second
+	downFor := func(wait time.Duration) func(*Request) {
+		return func(q *Request) { q.Health = healthOf(map[ID]Health{"a": Down(Overloaded, time.Now().Add(wait))}) }
+	}
+	for name, c := range map[string]struct {
+		answers  script
+		change   func(*Request)
+		calls    string
+		from, to time.Duration
+	}{
+		"one retry":              {script{"a": {Unreachable, nil}, "b": {OutOfQuota}}, nil, "a b a", 400 * time.Millisecond, 600 * time.Millisecond},
+		"three calls a lane":     {script{"a": {RateLimited}, "b": {TooSlow}}, nil, "a b a a", 2 * s, 3 * s},
+		"the soonest told wait":  {script{"a": {limited(3 * s)}, "b": {limited(2 * s), nil}}, nil, "a b b", 2 * s, 2 * s},
+		"a very short told wait": {script{"a": {limited(s / 11), nil}, "b": {TooSlow}}, nil, "a b a", 400 * time.Millisecond, 600 * time.Millisecond},
+		"a short told wait":      {script{"a": {limited(s / 10), nil}, "b": {TooSlow}}, nil, "a b a", s / 10, s / 10},
+		"patience is in all":     {script{"a": {limited(3 * s)}, "b": {ModelMissing}}, nil, "a b a", 3 * s, 3 * s},
+		"all of the patience":    {script{"a": {limited(5 * s)}, "b": {Unauthorized}}, nil, "a b a", 5 * s, 5 * s},
+		"too long a wait":        {script{"a": {limited(5*s + 1)}, "b": {TooLarge}}, nil, "a b", 0, 0},
+		"more patience":          {script{"a": {limited(9 * s)}, "b": {TooLarge}}, func(q *Request) { q.Patience = time.Hour }, "a b a a", 18 * s, 18 * s},
+		"no patience":            {script{"a": {limited(1)}, "b": {Overloaded}}, func(q *Request) { q.Patience = -1 }, "a b", 0, 0},
+		"MaxAttempts":            {script{"a": {limited(s)}, "b": {limited(s)}}, func(q *Request) { q.MaxAttempts = 3 }, "a b a", s, s},
+		"the end of a Down":      {script{"b": {OutOfQuota}}, downFor(4 * s), "b a", 4 * s, 4 * s},
+		"a clock that stands":    {script{"b": {OutOfQuota}}, func(q *Request) { downFor(1)(q); q.Now = at(time.Now()) }, "b", 8, 8},
+		"retries, if it stands":  {script{"a": {limited(s)}, "b": {TooSlow}}, func(q *Request) { q.Now = at(noon) }, "a b a a", 2 * s, 2 * s},
+		"consent that ends":      {script{"a": {limited(s)}, "b": {TooSlow}}, func(q *Request) { q.Consent = Granted().Until(time.Now().Add(s)) }, "a b", s, s},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			lanes := plainLanes("a", "b")
+			lanes[0].Cost = Paid
+			r, start := &rig{resolverOf(lanes...), Request{Tokens: 1, Consent: Granted()}}, time.Now()
+			if c.change != nil {
+				c.change(&r.req)
+			}
+			equal(t, name, r.play(c.answers), c.calls)
+			if took := time.Since(start); took < c.from || took > c.to {
+				t.Errorf("%s: took %v, want %v to %v", name, took, c.from, c.to)
+			}
+		})
+	}
+}
+
+func TestWaitsAreJittered(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, waits := &rig{resolverOf(local), Request{Tokens: 1}}, map[time.Duration]bool{}
+		for range 20 {
+			start := time.Now()
+			r.play(script{"local": {Overloaded, nil}})
+			waits[time.Since(start)] = true
+		}
+		equal(t, "spread", len(waits) > 10, true)
+	})
+}
+
+func TestWaitsEndWithTheContext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, start := resolverOf(local), time.Now()
+		ctx, cancel := context.WithTimeout(background, 2*time.Second)
+		defer cancel()
+		wantIs(t, errorOf(r.Serve(ctx, Request{Tokens: 1}, script{"local": {limited(2 * time.Second)}}.callback())), RateLimited)
+		equal(t, "a wait to the deadline is not begun", time.Since(start), 0)
+
+		time.AfterFunc(time.Millisecond, cancel)
+		receipt, err := r.Serve(ctx, Request{Tokens: 1}, script{"local": {limited(time.Second)}}.callback())
+		equal(t, "error", err, context.Canceled)
+		equal(t, "calls", called(receipt), "local")
+		equal(t, "time", time.Since(start), time.Millisecond)
+	})
+}
+
+func TestNoCallFollowsACancelledPrompt(t *testing.T) {
+	ctx, cancel := context.WithCancel(background)
+	receipt, err := resolverOf(local).Serve(ctx, Request{Tokens: 1, Constructible: func(ID) bool {
+		cancel()
+		return true
+	}}, script{}.callback())
+	equal(t, "error", err, context.Canceled)
+	equal(t, "calls", called(receipt), "")
+}
+
+func TestTheFinalRefusal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, told := rigOf("a", "b", "c"), limited(time.Second)
+		r.req.Patience, r.req.MaxAttempts = 0, 4
+		receipt, err := r.serve(script{"a": {Overloaded}, "b": {overflow(1000, 600)}, "c": {told}}.callback())
+		equal(t, "calls", called(receipt), "a b c a")
+		_, served := receipt.Served()
+		equal(t, "served", served, false)
+
+		refusal := errorAs[*Refusal](t, err)
+		equal(t, "lanes", summary(append(refusal.Others, refusal)), "a:unhealthy b:overflowed c:unhealthy")
+		equal(t, "RetryAt", refusal.RetryAt.Format(time.TimeOnly), "00:00:01")
+		equal(t, "failure", errorAs[*Failure](t, err), told)
+		wantError(t, refusal.Others[1], "cannot hold this request: it takes 1000 tokens, and there is room for 300; shorten")
+	})
+}
+
+func TestALaneThatFailedInTheTurnShowsItsFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rigOf("demoted", "down", "back")
+		r.req.Patience = 0
+		until := time.Now().Add(time.Hour)
+		r.req.Health = func(id ID) Health {
+			if id == "down" && time.Until(until) < time.Hour {
+				return Down(Unreachable, until)
+			}
+			return Health{}
+		}
+		receipt := must(r.serve(script{"demoted": {RateLimited}, "down": {Overloaded}, "back": {Overloaded, nil}}.callback()))
+		skipped := receipt.Attempts[3].Decision.Skipped()
+		equal(t, "skipped", summary(skipped), "demoted:unhealthy down:unhealthy")
+		equal(t, "failure", errorAs[*Failure](t, skipped[0]).Cause, RateLimited)
+		equal(t, "failure", errorAs[*Failure](t, skipped[1]).Cause, Overloaded)
+		equal(t, "an earlier decision is unchanged", summary(receipt.Attempts[1].Decision.Skipped()), "demoted:unhealthy")
+	})
+}
+
+func TestNarrowingWithinATurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var payloads [4]int
+		for _, c := range []struct {
+			answers []error
+			calls   string
+			want    [4]int
+		}{
+			{[]error{overflow(32000, 32000)}, "a a a b", [4]int{31000, 30000, 29000, 31000}},
+			{[]error{overflow(32000, 32000), Overloaded, nil}, "a a b a", [4]int{31000, 30000, 31000, 30000}},
+		} {
+			r, n := rigOf("a", "b"), 0
+			r.req.Patience = 0
+			answer := script{"a": c.answers, "b": {TooSlow}}.callback()
+			receipt, _ := r.serve(func(ctx context.Context, call *Call) error {
+				payloads[n], n = call.Budget().Payload(), n+1
+				return errors.Join(call.Spend(call.Budget().Payload()), answer(ctx, call))
+			})
+			equal(t, "calls", called(receipt), c.calls)
+			equal(t, "payloads", payloads, c.want)
+		}
+	})
+}
+
+func TestANarrowedCallPassesTheGatesAgain(t *testing.T) {
+	r, calls := rigOf("a", "b"), 0
+	r.req.Policy = func(_ context.Context, l Lane) error { return map[bool]error{true: errOwn}[l.ID() == "a" && calls > 0] }
+	receipt, _ := r.serve(func(_ context.Context, c *Call) error {
+		calls++
+		return errors.Join(c.Spend(31000), map[ID]error{"a": overflow(32000, 32000)}[c.Lane().ID()])
+	})
+	equal(t, "calls", called(receipt), "a b")
+}
+
+func TestSpend(t *testing.T) {
+	r := &rig{resolverOf(local, hosted), authorized()}
+	r.req.Work, r.req.Board = Bounded, new(Board)
+	receipt := must(r.serve(func(_ context.Context, c *Call) error {
+		defer func() { wantIs(t, c.Spend(99999), TooLarge) }()
+		return c.Spend(5000)
+	}))
+	equal(t, "receipt", receipt.String(), "local (failed: too-large), hosted (succeeded)")
+	equal(t, "sent", [2]int{receipt.Attempts[0].Sent, receipt.Attempts[1].Sent}, [2]int{0, 5000})
+	r.wantNoBlame(t)
+}
+
+func TestACallEndsWithItsCallback(t *testing.T) {
+	type key struct{}
+	parent, cancel := context.WithDeadline(context.WithValue(background, key{}, "value"), time.Now().Add(time.Hour))
+	defer cancel()
+	for _, used := range []bool{false, true} {
+		var ctx context.Context
+		var call *Call
+		r := rigOf("a")
+		receipt, _ := r.Serve(parent, r.req, func(inner context.Context, c *Call) error {
+			if ctx, call = inner, c; used {
+				equal(t, "error while it runs", ctx.Err(), nil)
+			}
+			return Overloaded
+		})
+		<-ctx.Done()
+		equal(t, "cause", context.Cause(ctx), context.Canceled)
+		equal(t, "value", ctx.Value(key{}), any("value"))
+		_, limited := ctx.Deadline()
+		equal(t, "deadline", limited, true)
+
+		call.Commit()
+		wantError(t, call.Spend(5), "has returned")
+		equal(t, "sent", receipt.Attempts[0].Sent, 1000)
+	}
+}
+
+func TestTimeoutAndIdle(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rigOf("a", "b")
+		r.req.Timeout = time.Second
+		slow := func(commit bool, err error) (Receipt, error) {
+			return r.serve(func(_ context.Context, c *Call) error {
+				if commit {
+					c.Commit()
+				}
+				time.Sleep(time.Minute)
+				return err
+			})
+		}
+		equal(t, "a late nil is a success", must(slow(false, nil)).String(), "a (succeeded)")
+		receipt, err := slow(true, errOwn)
+		equal(t, "a Commit ends the Timeout", err, errOwn)
+		_, served := receipt.Served()
+		equal(t, "output reached the user", served, true)
+
+		receipt, err = slow(false, errOwn)
+		equal(t, "any late error is too slow", receipt.String(), "a (failed: too-slow), b (failed: too-slow)")
+		wantIs(t, err, errOwn)
+
+		receipt, _ = r.serve(func(ctx context.Context, c *Call) error {
+			defer c.Commit()
+			return hang(ctx)
+		})
+		equal(t, "a late Commit still ends the turn", receipt.String(), "a (interrupted: too-slow)")
+	})
+}
