@@ -11,8 +11,10 @@ const (
 	firstBackoff    = 500 * time.Millisecond
 	secondBackoff   = 2 * time.Second
 
-	// Turns that wait less than this come back into the burst that failed them.
+	// A turn that waits less than shortestTold comes back into the burst that
+	// failed it, so it waits raisedTold, and then twice that, patience allowing.
 	shortestTold = 100 * time.Millisecond
+	raisedTold   = time.Second
 )
 
 // patience is a turn's account of its waiting. It goes by the real clock, so
@@ -25,22 +27,25 @@ type patience struct {
 
 // due returns when a lane is worth another call after its nth failure in the
 // turn, or the zero time if it is not.
-func (p *patience) due(f *Failure, n int) time.Time {
-	if !f.Cause.facts().retry || n >= callsPerLane {
+func (t *turn) due(f *Failure, n int) time.Time {
+	switch {
+	case !f.Cause.facts().retry || n >= callsPerLane:
 		return time.Time{}
-	}
-	if f.RetryAfter >= shortestTold {
+	case f.RetryAfter >= shortestTold:
 		return time.Now().Add(f.RetryAfter)
-	}
-	if p.jitter == 0 {
-		p.jitter = 0.8 + 0.4*rand.Float64()
+	case f.RetryAfter > 0:
+		return time.Now().Add(max(f.RetryAfter, time.Duration(n)*min(raisedTold, t.maxWait()/callsPerLane)))
+	case t.jitter == 0:
+		t.jitter = 0.8 + 0.4*rand.Float64()
 	}
 	backoff := firstBackoff
 	if n > 1 {
 		backoff = secondBackoff
 	}
-	return time.Now().Add(time.Duration(p.jitter * float64(backoff)))
+	return time.Now().Add(time.Duration(t.jitter * float64(backoff)))
 }
+
+func (t *turn) maxWait() time.Duration { return cmp.Or(t.Patience, defaultPatience) }
 
 // wait sleeps until some lane is worth a call, and starts the walk again. It
 // returns false, without sleeping, if there is none that the turn can wait for.
@@ -49,8 +54,8 @@ func (t *turn) wait() bool {
 	if !ok {
 		return false
 	}
-	t.patience.waits++
-	t.patience.waited += pause
+	t.waits++
+	t.waited += pause
 	timer := time.NewTimer(pause)
 	defer timer.Stop()
 	select {
@@ -80,14 +85,14 @@ func (t *turn) pause() (time.Duration, bool) {
 		soonest = sooner(soonest, t.retryTime(s))
 	}
 	// A wait need not lead to a call, so the waits have a limit of their own.
-	if soonest.IsZero() || t.ctx.Err() != nil || t.patience.waits >= t.maxAttempts() {
+	if soonest.IsZero() || t.ctx.Err() != nil || t.waits >= t.maxAttempts() {
 		return 0, false
 	}
 	if deadline, ok := t.ctx.Deadline(); ok && !soonest.Before(deadline) {
 		return 0, false
 	}
 	pause := max(0, soonest.Sub(now))
-	return pause, pause <= cmp.Or(t.Patience, defaultPatience)-t.patience.waited
+	return pause, pause <= t.maxWait()-t.waited
 }
 
 // retryTime returns when a barred lane may be called again, or the zero time.

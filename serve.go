@@ -58,7 +58,7 @@ type turn struct {
 	receipt  Receipt
 	ticket   ticket // for the next call
 	sameLane bool   // the last call narrowed its budget
-	patience patience
+	patience
 }
 
 // elect finds the lane for the next call, waiting for one if need be.
@@ -184,7 +184,7 @@ func (t *turn) setBack(a *Attempt) {
 	narrowed, ok := a.Decision.Narrow(f, a.Sent)
 	t.sameLane = ok && s.calls < callsPerLane
 	if s.barred = !t.sameLane; s.barred {
-		s.due = t.patience.due(f, s.calls)
+		s.due = t.due(f, s.calls)
 		t.passed = append(t.passed, s.verdict)
 	} else {
 		s.narrowed = narrowed
