@@ -65,10 +65,10 @@ func TestThreeTurnsOverASecondDemote(t *testing.T) {
 			equal(t, "half a second apart", r.restOf("a"), want)
 			time.Sleep(500 * time.Millisecond)
 		}
-		for _, want := range []time.Duration{2, 4, 8, 10, 10} {
+		for _, want := range []float64{2, 4, 8, 10, 10} {
 			time.Sleep(r.restOf("a"))
 			fail(Unreachable)
-			equal(t, "after a failed probe", r.restOf("a"), want*time.Second)
+			equal(t, "after a failed probe", r.restOf("a").Seconds(), want)
 		}
 		time.Sleep(10 * time.Second)
 		fail(nil)
@@ -126,7 +126,7 @@ func TestAProbeEndsAtItsCommitOrAfterTenSeconds(t *testing.T) {
 		first := r.start()
 		time.Sleep(10*time.Second - 1)
 		equal(t, "just under ten seconds", r.restOf("a"), -1)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		second := r.start()
 		first(errOwn)
 		equal(t, "the first frees only its own slot", r.restOf("a"), -1)
@@ -216,8 +216,8 @@ func TestAStatedWindow(t *testing.T) {
 		small.Tokens, small.Output = 0, 1000
 		equal(t, "budget", must(r.Resolve(background, small)).Budget().String(), "payload 200, reserve 1000, window 1200")
 
-		for _, want := range []time.Duration{1, 4, 16, 64, 256, 600, 600} {
-			equal(t, "held", heldFor(), want*time.Second)
+		for _, want := range []float64{1, 4, 16, 64, 256, 600, 600} {
+			equal(t, "held", heldFor().Seconds(), want)
 			fail(overflow(1000, 1200))
 		}
 		time.Sleep(21 * time.Minute)
@@ -260,4 +260,12 @@ func TestABoardGoesByIDAndBelongsToItsOwner(t *testing.T) {
 	equal(t, "after a reset", r.name(), ids[200])
 	r.req.Board = new(Board)
 	equal(t, "another tenant", r.name(), ids[100])
+}
+
+func TestARejectedKeyOutranksAWait(t *testing.T) {
+	r := rigOf("a", "b")
+	r.play(script{"a": {limited(time.Hour)}})
+	r.play(script{"a": {Unauthorized}, "b": {Overloaded}})
+	equal(t, "remedy", r.row("a").Refusal.Remedy, RemedyReplaceKey)
+	equal(t, "the longer rest stands", time.Until(r.row("a").Refusal.RetryAt) > time.Minute, true)
 }

@@ -81,7 +81,7 @@ func (c *complaint) readField(m member, depth int) {
 // readText takes in a message. Gateways put the upstream's error in theirs, as
 // JSON or as a Python value, and there too only the error's own fields count.
 func (c *complaint) readText(text string, depth int) {
-	if begins([]byte(strings.TrimSpace(text)), '<') {
+	if tag, ok := strings.CutPrefix(strings.TrimSpace(text), "<"); ok && skip(tag, 0, digit) == 0 { // "<400>" is no markup
 		text = pageTitle(text)
 	}
 	before, nested, after := text, "", ""

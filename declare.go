@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 )
 
 const (
@@ -25,7 +26,7 @@ type fault struct {
 func (f fault) describe(lanes []Declaration) string {
 	lane := fmt.Sprintf("lane %d", f.lane+1)
 	if id := string(lanes[f.lane].ID); id != "" && f.field != "id" || f.problem == repeatedID {
-		lane += " " + quote(id)
+		lane += ` "` + strings.Trim(shown(id), `"`) + `"`
 	}
 	if f.field == "" {
 		return lane + ": " + f.problem
@@ -100,10 +101,7 @@ func (d *Declaration) checkForKeys(report func(field, problem string)) {
 	check("roles", slices.ContainsFunc(d.Roles, func(r Role) bool { return holdsKey(string(r)) }))
 	check("features", slices.ContainsFunc(d.Features, func(f Feature) bool { return holdsKey(string(f)) }))
 
-	// Some keys have no prefix, but no name is 32 unbroken random characters.
-	credential := string(d.Credential)
-	unbroken := credential[:skip(credential, 0, letter|digit)]
-	check("credential", holdsKey(credential) || len(unbroken) >= 32 && scrambled(unbroken, 64))
+	check("credential", holdsKey(string(d.Credential)) || beginsAtRandom(string(d.Credential)))
 
 	var pasted []string
 	for name, value := range d.Meta {
@@ -113,8 +111,16 @@ func (d *Declaration) checkForKeys(report func(field, problem string)) {
 	}
 	slices.Sort(pasted)
 	for _, name := range pasted {
-		report("meta."+excerpt(name), pastedKey)
+		report("meta."+shown(name), pastedKey)
 	}
+}
+
+// beginsAtRandom reports whether a credential is a key with no known prefix. No
+// name begins with 32 random characters, except a UUID, by which some stores go.
+func beginsAtRandom(name string) bool {
+	unbroken, token := name[:skip(name, 0, letter|digit)], name[:skip(name, 0, inToken)]
+	uuid := len(token) == 36 && strings.Count(token, "-") == 4
+	return len(unbroken) >= 32 && scrambled(unbroken, 64) || len(token) >= 32 && jumbled(token, 4) && !uuid
 }
 
 // specOf copies a valid declaration, sharing no storage with it.

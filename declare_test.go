@@ -48,7 +48,7 @@ func TestNewNamesEachFault(t *testing.T) {
 
 func TestNewReportsAllFaultsAtOnce(t *testing.T) {
 	_, err := New(Declaration{ID: "a\nb", Window: 10, Reserve: 1}, Declaration{ID: "c", Cost: Free, Window: 10, Weight: -1})
-	wantError(t, err, `lane 1 "a b": cost`, `lane 2 "c": reserve`, `lane 2 "c": weight`)
+	wantError(t, err, `lane 1 "a\nb": cost`, `lane 2 "c": reserve`, `lane 2 "c": weight`)
 }
 
 func TestNewAcceptsWhatOnlyResemblesAKey(t *testing.T) {
@@ -164,4 +164,10 @@ func TestParseNamesTheLine(t *testing.T) {
 	}
 	_, err := Parse([]byte(open + "\"weight\": -1,\n\"colour\": 1}]"))
 	wantError(t, err, "line 4: lane 1 \"a\": weight: must not be negative\nlaneres: line 5")
+}
+
+func TestParseStopsAtAThousandFaults(t *testing.T) {
+	_, err := Parse([]byte(`[{"a":0` + strings.Repeat(`,"a":0`, 5000) + `},{"b":0}]`))
+	wantError(t, err, `unknown field "a"`, `repeated field "a"`)
+	equal(t, "faults", strings.Count(err.Error(), "\n")+1, 1000)
 }

@@ -6,8 +6,9 @@ import (
 )
 
 // withoutEchoes returns a message less the parts that are not the provider's
-// own words about this failure: links, and quotations of the request. A prompt
-// can imitate any error, so what it says must count for nothing.
+// own words about this failure: links, and quotations, other than of a field
+// like "max_tokens". A prompt or a tool's name can imitate any error, so what it
+// says must count for nothing.
 func withoutEchoes(text string) string {
 	var b strings.Builder
 	inStruct := false
@@ -18,7 +19,7 @@ func withoutEchoes(text string) string {
 			end = skip(text, i, inValue)
 		case (c == '"' || c == '\'' || c == '`') && (i == 0 || !is(text[i-1], letter|digit)):
 			end = quotationEnd(text, i)
-			if strings.Count(text[i:end], " ") < 3 || introducesUpstream(text[:i], inStruct) {
+			if _, field := termOf[strings.Trim(text[i:end], "\"'`")]; field || introducesUpstream(text[:i], inStruct) {
 				b.WriteString(text[i:end])
 			}
 		case (c == ':' || c == '=') && introducesEcho(text[:i]):

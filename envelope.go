@@ -43,9 +43,13 @@ func errorDocument(body []byte, success bool) (document []byte, found bool) {
 			rest = rest[end:]
 			continue
 		}
+		if begins(rest, ',') { // a piece of a streamed array
+			rest = rest[1:]
+			continue
+		}
 		field, value, _ := bytes.Cut(rest, []byte(":"))
 		value = bytes.TrimLeft(value, " ")
-		if (string(field) == "data" || string(field) == "error") && begins(value, '{') {
+		if string(field) == "data" && begins(value, '{') || string(field) == "error" && hasPrefix(value, `{"`) {
 			announced, rest = announced || string(field) == "error", value
 			continue
 		}
@@ -73,11 +77,11 @@ func reportsError(value []byte, depth int) bool {
 	for m := range members(value) {
 		var reports bool
 		switch string(unquoted(m.name)) {
-		case "error", "errors", "blockReason":
+		case "error", "errors", "error_code", "blockReason":
 			reports = filled(m.value, 0)
-		case "type", "object":
-			reports = string(unquoted(m.value)) == "error"
-		case "", "choices", "response", "promptFeedback":
+		case "type", "object", "finish_reason":
+			reports = slices.Contains(errorTypes, string(unquoted(m.value)))
+		case "", "choices", "delta", "promptFeedback":
 			reports = reportsError(m.value, depth+1)
 		case "success":
 			reports = depth == 0 && string(m.value) == "false"
@@ -108,7 +112,7 @@ func filled(value []byte, depth int) bool {
 		}
 		return false
 	}
-	return !slices.Contains([]string{"", `""`, "null", "false", "0"}, string(value[:min(len(value), 8)]))
+	return !slices.Contains(noError, string(unquoted(value[:min(len(value), 32)])))
 }
 
 func hasStatusCode(value []byte) bool {

@@ -36,11 +36,12 @@ func cluesFor(m meaning, patterns ...string) (list []clue) {
 }
 
 // figuresIn reads the provider's count of the prompt, and its window. It gives
-// neither if two numbers claim one meaning, or if they show no overflow.
-func figuresIn(text string) (input, window int) {
+// neither if two numbers claim one meaning, or if they show no overflow. The
+// words are those of the whole error, with its codes.
+func figuresIn(text, words string) (input, window int) {
 	terms, numbers := termsOf(text)
 	mentions := func(term string) bool { return slices.Contains(terms, term) }
-	if !mentions("context") && !inTokens(text, terms) {
+	if mentions("batch") || !mentions("context") && !inTokens(words, terms) {
 		return 0, 0
 	}
 	var found [allMeanings]int
@@ -62,6 +63,9 @@ func figuresIn(text string) (input, window int) {
 	if input == 0 && (!mentions("output") || !mentions("+")) {
 		input = found[ofRequest]
 	}
+	if found[ofLimit] == found[ofWindow]-found[ofOutput] { // what the reply leaves of the window
+		found[ofLimit] = 0
+	}
 	window = agreed(found[ofWindow], found[ofLimit])
 	switch {
 	case input > 0 && window > 0 && input >= window-max(0, found[ofOutput]):
@@ -74,13 +78,13 @@ func figuresIn(text string) (input, window int) {
 
 // inTokens reports whether the numbers are counts of tokens, and not of bytes,
 // of characters or per minute.
-func inTokens(text string, terms []string) bool {
+func inTokens(words string, terms []string) bool {
 	for i, term := range terms {
 		if term == "unit" && slices.Contains(terms[max(0, i-1):], "number") {
 			return false
 		}
 	}
-	return slices.Contains(terms, "input") || strings.Contains(strings.ToLower(text), "token")
+	return hasAny(words, tokenSigns)
 }
 
 // agreed returns the figure that a and b give, 0 for none, or -1 for two.
@@ -135,13 +139,13 @@ func termsOf(text string) (terms []string, numbers []int) {
 }
 
 // wordEnd returns the end of the word or the single mark at i. A model's name
-// is one word, and so is a number with commas between its thousands.
+// is one word, and so is a number with commas or spaces between its thousands.
 func wordEnd(text string, i int) int {
 	if !is(text[i], letter|digit) {
 		return i + 1
 	}
 	end := skip(text, i, inWord)
-	for skip(text, i, digit) > i && strings.HasPrefix(text[end:], ",") && skip(text, end+1, digit) == end+4 {
+	for skip(text, i, digit) > i && end < len(text) && (text[end] == ',' || text[end] == ' ') && skip(text, end+1, digit) == end+4 {
 		end = skip(text, end+1, inWord)
 	}
 	return i + len(strings.TrimRight(text[i:end], ".-"))

@@ -56,7 +56,7 @@ func (w *walk) permitted(v *verdict) Reason {
 	case c.answer == grantedForScope && (c.scope == "" || c.scope != w.Scope):
 		v.word = w.Scope
 		return OutOfScope
-	case c.ends && !w.now().Before(c.end):
+	case w.lapsed():
 		return ConsentExpired
 	}
 	if w.Policy != nil {
@@ -67,6 +67,10 @@ func (w *walk) permitted(v *verdict) Reason {
 	return 0
 }
 
+func (w *walk) lapsed() bool {
+	return w.Consent.ends && w.lane.needsConsent() && !w.now().Before(w.Consent.end)
+}
+
 func (w *walk) credentialed(v *verdict) Reason {
 	lane := w.lane
 	if lane.credential == "" {
@@ -75,7 +79,9 @@ func (w *walk) credentialed(v *verdict) Reason {
 	answer, asked := w.keys.get(lane.key)
 	if !asked {
 		answer = askStore(w.ctx, w.Credentials, lane.credential, w.forecast)
-		w.keys.add(lane.key, answer)
+		if w.keys.add(lane.key, answer); w.lapsed() { // while the user was at a prompt
+			return ConsentExpired
+		}
 	}
 	v.err = answer.err
 	return answer.reason

@@ -1,6 +1,9 @@
 package laneres
 
-import "strings"
+import (
+	"cmp"
+	"strings"
+)
 
 // A sighting is a key at text[start:end], and the setting it stands under.
 type sighting struct {
@@ -12,7 +15,8 @@ type sighting struct {
 // format: a word before ':' or '=' is a name, and what follows is its value.
 // The value of a secret's name is a key if accept says so.
 func scanKeys(text string, accept func(value string, minLength int) bool, found func(sighting)) {
-	name, judged := "", 0 // values before judged have been looked at
+	name, label := "", "" // label is the X of "name: X", which "value: Y" may follow
+	judged := 0           // values before this have been looked at
 	for i := 0; i < len(text); {
 		if !is(text[i], letter|digit) {
 			if text[i] == '\\' && i+1 < len(text) && strings.IndexByte("nrt", text[i+1]) >= 0 {
@@ -31,19 +35,36 @@ func scanKeys(text string, accept func(value string, minLength int) bool, found 
 			found(sighting{name, start, start + len(word)})
 			continue
 		}
-		separator := separatorAfter(text, i)
+		separator := separatorAfter(text, start, i)
 		if separator < 0 {
+			if name == "name" {
+				label = word
+			}
 			continue
 		}
-		name = word
-		if minLength := secretLength(name); minLength > 0 && separator >= judged {
+		if word == "value" && name == "name" {
+			word = cmp.Or(label, word)
+		}
+		name, label = word, ""
+		for minLength := secretLength(name); minLength > 0 && separator >= judged; separator = nextInList(text, name, judged) {
 			start, judged = valueAfter(text, separator)
-			if accept(text[start:judged], minLength) {
-				found(sighting{name, start, judged})
-				i = judged
+			if strings.HasPrefix(text[judged:], "(") || !accept(text[start:judged], minLength) { // a call fetches the key
+				break
 			}
+			found(sighting{name, start, judged})
+			i = judged
 		}
 	}
+}
+
+// nextInList returns the index of the ',' or '-' that follows a value of a
+// plural name, which ends at i, or -1.
+func nextInList(text, name string, i int) int {
+	i = skip(text, i, space|quoteMark)
+	if name[len(name)-1]|0x20 == 's' && i < len(text) && (text[i] == ',' || listDash(text, i)) {
+		return i
+	}
+	return -1
 }
 
 // continues reports whether the line after the newline at i is indented or a
@@ -53,8 +74,11 @@ func continues(text string, i int) bool {
 }
 
 // separatorAfter returns the index of the ':' or '=' that makes a name of the
-// word that ends at i, or -1.
-func separatorAfter(text string, i int) int {
+// word text[start:i], or of the space after a "--flag", or else -1.
+func separatorAfter(text string, start, i int) int {
+	if strings.HasSuffix(text[:start], "--") && i+1 < len(text) && text[i] == ' ' && is(text[i+1], letter|digit|quoteMark) {
+		return i
+	}
 	for i < len(text) && strings.IndexByte("\\\"' \t", text[i]) >= 0 {
 		i++
 	}
@@ -65,13 +89,15 @@ func separatorAfter(text string, i int) int {
 }
 
 // valueAfter returns the extent of the value after a separator, without its
-// quotes or an authorization scheme. Only ':' may have it on the next line.
+// quotes or an authorization scheme. After '=', it is on the same line.
 func valueAfter(text string, separator int) (start, end int) {
 	lead := " \t\\\"'["
-	if text[separator] == ':' {
+	if text[separator] != '=' {
 		lead += "\r\n>|"
 	}
-	start = separator + 1
+	if start = separator + 1; strings.HasPrefix(text[separator:], ":-") { // ${NAME:-default}
+		start++
+	}
 	for start < len(text) && (strings.IndexByte(lead, text[start]) >= 0 || listDash(text, start)) {
 		start++
 	}
@@ -81,9 +107,6 @@ func valueAfter(text string, separator int) (start, end int) {
 			start = end + 1
 			end = skip(text, start, inValue)
 		}
-	}
-	if strings.HasPrefix(text[end:], "(") { // a call, which fetches the key
-		return start, start
 	}
 	return start, start + len(strings.TrimRight(text[start:end], "."))
 }

@@ -13,9 +13,14 @@ var (
 	// The ends of a setting's name, in lower case and without punctuation.
 	secretNames = strings.Fields(`apikey apikeys accesskey secretkey masterkey authkey subscriptionkey
 		token secret authorization`)
-	harmlessNames = strings.Fields(`publickey pubkey publishablekey sitekey hostkey gpgkey signingkey cachekey
+	harmlessNames = strings.Fields(`publickey pubkey publishablekey sitekey hostkey gpgkey aptkey kmskey signingkey cachekey
 		idempotencykey partitionkey primarykey sortkey routingkey objectkey projectkey
 		pagetoken nexttoken continuationtoken synctoken publickeytoken`)
+
+	// The middles of a name that goes on to say which key, unless it goes on to
+	// say that the value is only about one.
+	secretStems  = []string{"API_KEY_", "api_key_", "BEARER_TOKEN_"}
+	aboutSecrets = strings.Fields(`id name hash sha256 digest fingerprint prefix version`)
 
 	placeholderWords = strings.Fields(`your my example sample placeholder changeme change replace insert
 		paste here redacted dummy todo`)
@@ -89,37 +94,60 @@ func keyShaped(word string) bool {
 		return false
 	}
 	body := keyBody(word)
+	if len(body) < len(word) { // not a JWT, so dots make it a file's name or a version
+		body, _, _ = strings.Cut(body, ".")
+	}
 	return len(body) >= minKeyBody && scrambled(body, 16) && !placeholder(body)
 }
 
 // scrambled reports whether s reads as random characters rather than as words,
 // versions and dates. A run of longWord letters is taken to be no word.
 func scrambled(s string, longWord int) bool {
-	var run, flips int
-	var seen, previous uint8
-	for i := range len(s) {
-		class := classes[s[i]] & (letter | digit)
-		if class == 0 {
-			run, seen, previous = 0, 0, 0
-			continue
-		}
-		if previous != 0 && class != previous && (previous != upper || class != lower) {
-			flips++
-		}
-		run, seen, previous = run+1, seen|class, class
-		if run >= longWord || run >= 10 && seen&digit != 0 {
+	for i := 0; i < len(s); i++ {
+		end := skip(s, i, letter|digit)
+		if end-i >= longWord || end-i >= 10 && skip(s, i, letter) < end {
 			return true
 		}
+		i = end
 	}
-	return flips >= 6 && 4*flips >= len(s)
+	return jumbled(s, 4)
+}
+
+// jumbled reports whether s flips among digits, small letters and capitals at
+// least once in so many bytes. A word that begins with a capital does not flip.
+func jumbled(s string, every int) bool {
+	flips := 0
+	for i := 1; i < len(s); i++ {
+		a, b := classes[s[i-1]]&(letter|digit), classes[s[i]]&(letter|digit)
+		if a != 0 && b != 0 && a != b && (a != upper || b != lower) {
+			flips++
+		}
+	}
+	return flips >= 6 && every*flips >= len(s)
+}
+
+// wordy reports whether s is several words, like "serviceAccount" or "oauth2-proxy".
+func wordy(s string) bool {
+	var capitals, digits int
+	for i := range len(s) {
+		switch {
+		case is(s[i], upper):
+			capitals++
+		case is(s[i], digit):
+			digits++
+		case skip(s, i, lower)-i > 14:
+			return false
+		}
+	}
+	return digits <= 2 && 5*capitals <= len(s) && (capitals > 0 || strings.ContainsAny(s, "-._"))
 }
 
 // placeholder reports whether s only shows where a key would go.
 func placeholder(s string) bool {
 	s = strings.ToLower(s)
+	random := scrambled(s, 32) // and so may spell a short word by chance
 	for word := range strings.FieldsFuncSeq(s, func(r rune) bool { return r < 'a' || r > 'z' }) {
-		// Random letters can spell a short word, but only between digits.
-		if slices.Contains(placeholderWords, word) && (len(word) > 5 || !scrambled(s, 32)) {
+		if (len(word) > 5 || !random) && slices.Contains(placeholderWords, word) {
 			return true
 		}
 	}
@@ -131,8 +159,13 @@ func placeholder(s string) bool {
 // secretLength returns how long a value must be to count as a key under the
 // given name, or 0 if the name does not suggest one.
 func secretLength(name string) int {
+	for _, stem := range secretStems {
+		if _, suffix, found := strings.Cut(name, stem); found && !slices.Contains(aboutSecrets, strings.ToLower(suffix)) {
+			return minOpaque
+		}
+	}
 	// Most names can be told by their last letter.
-	name = strings.TrimRight(name, "0123456789_")
+	name = strings.TrimRightFunc(name, func(r rune) bool { return !is(byte(r), letter) })
 	if name == "" || !strings.Contains("ynts", string(name[len(name)-1]|0x20)) {
 		return 0
 	}
@@ -169,5 +202,5 @@ func secretValue(value string, minLength int) bool {
 	first, _, _ := strings.Cut(strings.TrimPrefix(value, "/"), "/")
 	path := strings.Contains(value, "/") && first == strings.ToLower(first) && len(first) > 2 && skip(first, 0, inWord) == len(first)
 	reference := path || strings.Contains(value, "://") || strings.HasPrefix(value, "arn:")
-	return !reference && scrambled(value, max(16, minLength)) && !placeholder(value)
+	return !reference && scrambled(value, max(16, minLength)) && !wordy(value) && !placeholder(value)
 }

@@ -118,7 +118,9 @@ func TestMasking(t *testing.T) {
 		"sent Bearer opensesame":                        "sent Bearer [masked]",
 		"x-api-key: correcthorsebattery":                "x-api-key: [masked]",
 		"eyJhbGciOiJub25lIn0.eyJzdWIiOiIxMjM0In0.c2ln.": "[masked].",
-		"two\nlines": "two lines",
+		"bad key provided: open-sesame":                 "bad key provided: [masked]",
+		"is " + opaque + ".secondhalf":                  "is [masked].[masked]",
+		"two\nlines":                                    "two lines",
 
 		"invalid token: expected a value":                     "",
 		"max_tokens: 100000 exceeds 8192":                     "",
@@ -141,4 +143,17 @@ func TestALongMessageIsNotCutThroughAKey(t *testing.T) {
 	}
 	long := errorAs[*Failure](t, Transport(leaky(strings.Repeat("é ", 1<<20)))).Detail()
 	equal(t, "bounded", len(long) > 400 && len(long) < 510, true)
+}
+
+func TestANameIsShownUnlessItMayBeAKey(t *testing.T) {
+	for name, want := range map[CredentialID]string{
+		"hf_token": "hf_token", "projects/123456789012/secrets/llm": "projects/123456789012/secrets/llm",
+		"3f2b8c1e-9a47-4d06-b5e3-7c1d0a9e8f24": "[masked]", "id:" + CredentialID(madeUpKey("", 24)): "[masked]",
+	} {
+		r := resolverOf(with(local, func(d *Declaration) { d.Credential = name }))
+		wantError(t, errorOf(r.Resolve(background, Request{})), "needs the key "+want+",")
+	}
+	wantError(t, errorOf(New(with(local, func(d *Declaration) { d.Credential = CredentialID(madeUpKey("pa-", 46)) }))), "looks like a key")
+	wantError(t, errorOf(New(Declaration{ID: "xai-large"})), `lane 1 "xai-large"`)
+	equal(t, "setting", FindPlaintext("", []byte("hf_token: "+madeUpKey("hf_", 37)))[0].Name, "hf_token")
 }

@@ -2,6 +2,8 @@ package laneres
 
 import "strings"
 
+const masked = "[masked]"
+
 // mask hides whatever in text could be a key. Unlike a search for keys, it
 // errs toward hiding. It returns text itself if there is nothing to hide.
 func mask(text string) string {
@@ -21,12 +23,29 @@ func mask(text string) string {
 		if password := passwordEnd(text, i, end); password > 0 {
 			opaque.hide(i+len("//"), password)
 			end = password
-		} else if token := text[i:end]; opaqueToken(token) || strings.HasSuffix(text[:i], "earer ") && len(token) > shortest {
+		} else if token := text[i:end]; opaqueToken(token) || len(token) > shortest && opaque.expectsKey(i) {
 			opaque.hide(i, end)
 		}
 		i = end
 	}
 	return opaque.String()
+}
+
+// shown returns a name for printing, unless it may be a key in the wrong place.
+// A name that only begins as keys do, like "hf_token", is worth seeing.
+func shown(name string) string {
+	name = firstWords(name, 8*maxName)
+	for i := 0; i < len(name); i++ {
+		end := skip(name, i, inToken)
+		if end-i >= 24 && jumbled(name[i:end], 6) {
+			return masked
+		}
+		i = end
+	}
+	if holdsKey(name) {
+		return masked
+	}
+	return printable(name)
 }
 
 // opaqueToken reports whether token is long and random, begins as keys do, or
@@ -58,8 +77,14 @@ type masker struct {
 }
 
 func (m *masker) hide(start, end int) {
-	m.out = append(append(m.out, m.text[m.copied:start]...), "[masked]"...)
+	m.out = append(append(m.out, m.text[m.copied:start]...), masked...)
 	m.copied = end
+}
+
+// expectsKey reports whether a key, or the second half of one, would stand at i.
+func (m *masker) expectsKey(i int) bool {
+	before := m.text[m.copied:i]
+	return before == "." || strings.HasSuffix(before, "earer ") || strings.HasSuffix(before, "key provided: ")
 }
 
 func (m *masker) String() string {

@@ -55,11 +55,15 @@ func (o overflow) estimate(room int) int {
 }
 
 // extrapolate follows the line through two overflows down to room, and aims a
-// twentieth under, since text is not evenly dense. Without such a line it
-// returns what was sent.
+// twentieth under, since text is not evenly dense. A count that did not fall is
+// only where the provider stopped counting, so then it halves. After a first
+// overflow, it returns what was sent.
 func (o overflow) extrapolate(earlier overflow, room int) int {
-	if earlier.sent <= o.sent || earlier.input <= o.input {
+	switch {
+	case earlier.sent <= o.sent:
 		return o.sent
+	case earlier.input <= o.input:
+		return o.sent / 2
 	}
 	slope := float64(earlier.sent-o.sent) / float64(earlier.input-o.input)
 	return int(max(0, 0.95*(float64(o.sent)-slope*(float64(o.input)-float64(room)))))

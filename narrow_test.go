@@ -63,7 +63,7 @@ func TestNarrowUsesTheSlopeBetweenTwoOverflows(t *testing.T) {
 	equal(t, "second: a twentieth under the 3200 that fits", twice.Budget().Payload(), 3040)
 
 	flat, _ := once.Narrow(overflow(4000, 4300), 3800)
-	equal(t, "with no slope", flat.Budget().Payload(), 3600)
+	equal(t, "a count that is only a lower bound", flat.Budget().Payload(), 1900)
 }
 
 func TestWorkThatCanFitDoesWithinThreeCalls(t *testing.T) {

@@ -11,11 +11,15 @@ import (
 	"unicode/utf8"
 )
 
-const maxFile = 16 << 20
+const (
+	maxFile   = 16 << 20
+	maxFaults = 1000 // in reading, after which the rest is not read
+)
 
 // Parse returns a Resolver for a lanes file: a JSON array of [Declaration]
 // values, in UTF-8, of at most 16 MiB. Besides what [New] refuses, it refuses
-// unknown and repeated fields. Each fault is reported with its line.
+// unknown and repeated fields. Each fault is reported with its line, and after
+// a thousand it stops reading.
 func Parse(data []byte) (*Resolver, error) {
 	if len(data) > maxFile {
 		return nil, errors.New("laneres: the lanes file is larger than 16 MiB, which is the limit")
@@ -31,7 +35,9 @@ func Parse(data []byte) (*Resolver, error) {
 			return nil, errTooManyLanes
 		}
 		m.offset += start
-		p.lane(m)
+		if p.lane(m); p.gaveUp() {
+			break
+		}
 	}
 	if err := cmp.Or(checkCount(len(p.lanes)), p.report(data)); err != nil {
 		return nil, err
@@ -61,7 +67,7 @@ func checkSyntax(data []byte, start int) (offset int, problem string) {
 // A parser reads valid JSON into declarations, noting each fault and its place.
 type parser struct {
 	lanes  []Declaration
-	places [][]place // for each lane: itself, then its fields; nil if it is no object
+	places [][]place // for each lane: itself, then its fields; nil if it could not be read
 	faults []placedFault
 }
 
@@ -74,6 +80,8 @@ type placedFault struct {
 	fault
 	offset int
 }
+
+func (p *parser) gaveUp() bool { return len(p.faults) >= maxFaults }
 
 func (p *parser) fail(m member, field, problem string) {
 	p.faults = append(p.faults, placedFault{fault{len(p.lanes) - 1, field, problem}, m.offset})
@@ -152,7 +160,7 @@ func (p *parser) meta(m member) map[string]string {
 	p.object(m, "meta", strings.Clone, func(name string, m member) {
 		var value string
 		if json.Unmarshal(m.value, &value) != nil {
-			p.fail(m, "meta."+excerpt(name), "must be a string")
+			p.fail(m, "meta."+shown(name), "must be a string")
 		}
 		meta[name] = value
 	})
@@ -170,6 +178,9 @@ func (p *parser) object(object member, field string, fold func(string) string, v
 	}
 	var seen set[string]
 	for m := range members(object.value) {
+		if p.gaveUp() {
+			return
+		}
 		m.offset += object.offset
 		var name string
 		decode(p, member{value: m.name, offset: m.offset}, field, &name, "named by strings")
@@ -191,6 +202,9 @@ func decode[T any](p *parser, m member, field string, into *T, want string) {
 // report joins the parser's faults with those of the declarations, by line. A
 // field that could not be read is not also reported as missing.
 func (p *parser) report(data []byte) error {
+	if p.gaveUp() {
+		p.places[len(p.places)-1] = nil
+	}
 	unread := map[fault]bool{}
 	for _, f := range p.faults {
 		unread[fault{lane: f.lane, field: f.field}] = true

@@ -29,7 +29,7 @@ func FindPlaintext(source string, content []byte) []Exposure {
 		line += strings.Count(text[counted:key.start], "\n")
 		counted = key.start
 		// A clone, so that the name does not keep the text and its keys alive.
-		name := strings.Clone(excerpt(firstWords(key.name, maxName)))
+		name := strings.Clone(shown(key.name))
 		exposures = append(exposures, Exposure{source, name, line, key.start, key.end - key.start})
 	})
 	return exposures

@@ -20,6 +20,10 @@ var exposureCases = []struct{ text, name string }{ // KEY stands for each key in
 	{"\uFEFFexport MISTRAL_KEY=KEY;\n", "MISTRAL_KEY"},
 	{"EMPTY_TOKEN=\n# OLD_API_KEY_2=\"KEY\"\n", "OLD_API_KEY_2"},
 	{"headers:\n  Authorization: Bearer KEY\n", "Authorization"},
+	{"env:\n- name: LLM_TOKEN\n  value: KEY\n", "LLM_TOKEN"},
+	{"command: serve --port 80 --api-key KEY\n", "api-key"},
+	{"LLM_API_KEY_PROD=KEY", "LLM_API_KEY_PROD"},
+	{"A=${LLM_TOKEN:-KEY}", "LLM_TOKEN"},
 	{"url = https://h.example/v1?key=KEY&alt=sse", "key"},
 }
 
@@ -89,7 +93,33 @@ integrity: sha512-q7Zk2Rw9Xb4Tn6Lmq7Zk2Rw9Xb4Tn6Lm==
 package: sk-learn-text-classifier-pipeline
 setting: hf_hub_download_timeout_seconds
 task-0123456789abcdef0123: 1
+wheel: hf_xet-1.1.5-cp37-abi3-manylinux2014_x86_64.whl
+existingSecret: postgresql15-auth
+secretKey: postgresqlPassword
+api_key = settings.hostedModelApiKey
+LLM_API_KEY_ID=9f86d081884c7d659a2feaa0c55ad015
+- name: COMMIT
+  value: 9f86d081884c7d659a2feaa0c55ad015
+- label: LLM_TOKEN
+  value: 9f86d081884c7d659a2feaa0c55ad015
+command: serve --no-token --id 9f86d081884c7d659a2feaa0c55ad015
+the token 9f86d081884c7d659a2feaa0c55ad015
 `
+
+func TestFindPlaintextReadsAWholeList(t *testing.T) {
+	for text, want := range map[string]int{
+		`{"api_keys": ["#", "#"], "id": "#"}`: 2, "API_KEYS=#,#,#": 3, "api_keys:\n  - #\n  - #\nid: #": 2, "api_key=#,#": 1, "api_keys: # #": 1,
+	} {
+		equal(t, text, len(FindPlaintext("f", []byte(strings.ReplaceAll(text, "#", madeUpKey("", 32))))), want)
+	}
+}
+
+// Each of these takes minutes if a scan starts again from every name.
+func TestScansAreLinear(t *testing.T) {
+	for _, text := range []string{strings.Repeat("key=", 1<<19) + "(", strings.Repeat("token: ", 1<<18), "token=" + strings.Repeat("aaaaaaaaaaaaaa-", 1<<17)} {
+		equal(t, text[:16], len(FindPlaintext("f", []byte(text))), 0)
+	}
+}
 
 func TestFindPlaintextPassesOverOrdinaryConfiguration(t *testing.T) {
 	for _, e := range FindPlaintext("f", []byte(ordinaryConfig)) {

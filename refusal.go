@@ -61,7 +61,7 @@ func (r *Refusal) fill(blank string) string {
 	case "cost":
 		return costText(r.Lane)
 	case "key":
-		return printable(string(r.Lane.Credential()))
+		return shown(string(r.Lane.Credential()))
 	case "cause":
 		return r.Cause.facts().sentence
 	case "need":

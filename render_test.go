@@ -108,7 +108,7 @@ func TestNamesCannotBreakALine(t *testing.T) {
 	const nasty = "a\tb\n\x1b[2J\u2028\u202e\xff"
 	r := resolverOf(
 		with(hosted, func(d *Declaration) { d.ID, d.Name, d.Credential = nasty, nasty+strings.Repeat("é", 9999), nasty }),
-		with(local, func(d *Declaration) { d.Name = "می‌خواهم 日本語" }),
+		with(local, func(d *Declaration) { d.Name = "می\u200cخواهم 日本語" }),
 	)
 	req := Request{Role: nasty, Consent: Granted(), Health: func(ID) Health { return Ready(nasty) }}
 	d, report := must(r.Resolve(background, req)), must(r.Explain(background, req))
@@ -117,5 +117,5 @@ func TestNamesCannotBreakALine(t *testing.T) {
 	for _, line := range lines {
 		equal(t, line, strings.ContainsAny(line, "\t\n\x1b\u2028\u202e\uFFFD") || len(line) > 1000, false)
 	}
-	wantText(t, d.String(), "lane می‌خواهم 日本語 (local) serves")
+	wantText(t, d.String(), "lane می\u200cخواهم 日本語 (local) serves")
 }

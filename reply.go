@@ -34,11 +34,12 @@ func CheckReply(status int, header map[string][]string, body []byte) error {
 		status = cmp.Or(c.status, status)
 	}
 	text := withoutEchoes(strings.Join(c.messages, "\n"))
-	f.Cause = causeOf(status, wordsOf(text+"\n"+strings.Join(c.codes, "\n")))
+	words := wordsOf(text + "\n" + strings.Join(c.codes, "\n"))
+	f.Cause = causeOf(status, words)
 	f.RetryAfter = cmp.Or(headerWait(header), c.wait, textWait(text))
 	if f.Cause == TooLarge {
 		if f.Input, f.Window = c.input, c.window; c.input == 0 || c.window == 0 {
-			f.Input, f.Window = figuresIn(text)
+			f.Input, f.Window = figuresIn(text, words)
 		}
 	}
 	if len(c.messages) > 0 {

@@ -32,6 +32,8 @@ var successes = []string{
 	`{"content":[{"type":"tool_use","input":{"type":"error","error":"overloaded"}}]}`,
 	`{"response":"{\"error\": \"the model wrote this\"}","done":false}`,
 	`{"reply":"hi","success":true,"base_resp":{"status_code":0,"status_msg":"success"}}`, `{"base_resp":{"status_msg":""}}`,
+	`{"response":{"error":"a field of the model's JSON"}}`, `{"error":{"code":0,"message":"success"}}`, `{"error_code":0,"error_msg":""}`,
+	`{"promptFeedback":{"blockReason":"BLOCK_REASON_UNSPECIFIED"}}`, "error: {said the speaker}",
 	`{"candidates":[{"finishReason":"STOP"}],"promptFeedback":{"safetyRatings":[]}}`,
 	"event: delta\nid: 4\ndata: error\n\nevent: delta\ndata: {\"text\":\"event: error\"}\n\n",
 }
@@ -87,6 +89,25 @@ var causeCases = []struct {
 	{400, "Input check: max_new_tokens must be at most 512.", Invalid},
 	{400, "The seed parameter is no longer supported for this model.", Invalid},
 	{400, "unratelimited is not a field", Invalid},
+	{400, "The role 'billing' is not one of ours.", Invalid},
+	{400, "Bad value 'prompt=9000>context_length=100 limit' for role.", Invalid},
+	{400, "'max_tokens' is too large.", Invalid},
+	{400, "Unknown parameter: rate_limit_group", Invalid},
+	{400, "A thinking budget of 3 is out of range.", Invalid},
+	{400, "The first turn of a conversation must be the user's.", Invalid},
+	{404, "No previous response has that ID.", Invalid},
+	{400, "<400> The input length should be under the model's.", TooLarge},
+	{400, "max_tokens must be at least 1, got -80.", TooLarge},
+	{400, "max_tokens must be at least 1, got 0.", Invalid},
+	{429, "This account is suspended.", Unauthorized},
+	{400, "An admin has to accept the terms first.", Unauthorized},
+	{403, "Set a quota project for these credentials.", Unauthorized},
+	{400, "The model was unloaded.", ModelMissing},
+	{400, "The runner crashed.", Overloaded},
+	{503, "The queue has exceeded its size.", Overloaded},
+	{503, "It waited too long for a slot.", Overloaded},
+	{503, "The authentication service is down.", Overloaded},
+	{500, "Our moderation service failed.", Overloaded},
 }
 
 func TestCauseByMeaning(t *testing.T) {
@@ -116,6 +137,9 @@ func TestEnvelopes(t *testing.T) {
 		"named event":   "event: error\ndata: {\"message\":\"" + message + "\"}\n\n",
 		"text event":    "event: error\ndata: " + message + "\n\n",
 		"error field":   `error: {"message":"` + message + `"}`,
+		"array piece":   ",\n" + body,
+		"delta":         `{"delta":{"error":"` + message + `"}}`,
+		"error code":    `{"error_code":9,"error_msg":"` + message + `"}`,
 		"NDJSON":        `{"done":false}` + "\n" + body + "\n",
 		"nested":        `{"error":{"message":"upstream failed","metadata":{"raw":` + jsonOf(errorBody("hop: "+body)) + `}}}`,
 		"Python":        errorBody(`code 400 - {'error': {'input': 'rate limit', 'loc': ('a', 1), 'message': '` + message + `'}} (no fallback)`),
@@ -135,6 +159,7 @@ func TestEnvelopes(t *testing.T) {
 	equal(t, "detail", failureOf(t, 400, nil, `{"error":{"message":"a","errors":[{"message":"a"},{"message":"b"}]}}`).Detail(), "a: b")
 	equal(t, "HTML", failureOf(t, 502, nil, "<html><title>Bad gateway</title><p>quota</p>").Detail(), "Bad gateway")
 	equal(t, "no detail", failureOf(t, 502, nil, "").Detail(), "")
+	equal(t, "finish reason", failureOf(t, 200, nil, `{"choices":[{"finish_reason":"error"}]}`).Cause, Overloaded)
 	equal(t, "inner status", failureOf(t, 200, nil, `{"error":{"code":401}}`).Cause, Unauthorized)
 	equal(t, "behind a gateway", failureOf(t, 502, nil, `{"error":{"code":"429"}}`).Cause, RateLimited)
 	equal(t, "the reply's own status", failureOf(t, 401, nil, `{"error":{"code":400}}`).Cause, Unauthorized)
@@ -144,30 +169,36 @@ func TestEnvelopes(t *testing.T) {
 }
 
 var figureCases = map[string][2]int{
-	"Context length is 8,192 tokens; the request has 12,000 input tokens.":                                   {12000, 8192},
-	"Your input of 5000 tokens is longer than the limit of 4096 for model-3.1-70b.":                          {5000, 4096},
-	"Input length 600 exceeds the maximum allowed token size 512":                                            {600, 512},
-	"The maximum context is 4000. You requested 4500 (3500 in the messages, 1000 in the completion).":        {3500, 4000},
-	"The maximum context is 4000. You requested 4500 (3000 of text input, 500 of tool input, 1000 output).":  {3500, 4000},
-	"The maximum context is 4000. Your messages have 4200 tokens (4000 in messages, 200 in functions).":      {4200, 4000},
-	"prompt and max_tokens exceed the context limit: 3000 + 2000 > 4096":                                     {3000, 4096},
-	"You requested 1000 output tokens and your prompt has 3500 input tokens. The context length is 4096.":    {3500, 4096},
-	"prompt_tokens (5000) must be less than max_seq_len (4096)":                                              {5000, 4096},
-	"Too many tokens: the limit is 512. Given: 600":                                                          {600, 512},
-	"Context length is 4096, and you requested 5000 tokens.":                                                 {0, 4096}, // may include the reply
-	"max_tokens plus prompt (5000) exceeds the context length of 4096":                                       {0, 4096},
-	"Context length is 4096, and the prompt has 90000 characters.":                                           {0, 4096},
-	"The maximum context is 4000. Your messages have 4200 tokens, or the input has 4300.":                    {0, 4000},
-	"Too many tokens: prompt and completion cannot exceed 4096, received 5000.":                              {},
-	"The prompt is too long: over by 300 tokens.":                                                            {},
-	"Context window exceeds limit (2013)":                                                                    {},
-	"context length exceeded: 5000 tokens":                                                                   {},
-	"Request too large in tokens per minute: limit 6000, input 9000.":                                        {},
-	"Input too large: 9000000 bytes exceeds the limit of 8000000":                                            {},
-	"Size 9000000 exceeds the maximum 8000000":                                                               {},
-	"The prompt is too long: the input has 100 tokens and the limit is 4096.":                                {}, // no overflow
-	"The prompt is too long: 9000 tokens. The context length is 8192, or with this flag the context is 4096": {},
-	"The prompt is too long: 99999999999999999999 tokens > 128k":                                             {},
+	"Context length is 8,192 tokens; the request has 12,000 input tokens.":                                           {12000, 8192},
+	"Your input of 5000 tokens is longer than the limit of 4096 for model-3.1-70b.":                                  {5000, 4096},
+	"Input length 600 exceeds the maximum allowed token size 512":                                                    {600, 512},
+	"The maximum context is 4000. You requested 4500 (3500 in the messages, 1000 in the completion).":                {3500, 4000},
+	"The maximum context is 4000. You requested 4500 (3000 of text input, 500 of tool input, 1000 output).":          {3500, 4000},
+	"The maximum context is 4000. Your messages have 4200 tokens (4000 in messages, 200 in functions).":              {4200, 4000},
+	"prompt and max_tokens exceed the context limit: 3000 + 2000 > 4096":                                             {3000, 4096},
+	"You requested 1000 output tokens and your prompt has 3500 input tokens. The context length is 4096.":            {3500, 4096},
+	"prompt_tokens (5000) must be less than max_seq_len (4096)":                                                      {5000, 4096},
+	"Too many tokens: the limit is 512. Given: 600":                                                                  {600, 512},
+	"The context is 4096 and you asked for 96 output tokens: the maximum input is 4000. You gave 4001 input tokens.": {4001, 4096},
+	"The prompt (length 5000) is longer than the model length limit of 4096":                                         {5000, 4096},
+	"A conversation of 1200 messages exceeds the limit of 1000":                                                      {},
+	"Prompt length 5200 exceeds the maximum of 4000":                                                                 {}, // in what unit?
+	"Too many tokens in one batch: the limit is 512. Given: 600":                                                     {},
+	"The prompt is too long: 140 000 tokens > 128 000 maximum":                                                       {},
+	"Context length is 4096, and you requested 5000 tokens.":                                                         {0, 4096}, // may include the reply
+	"max_tokens plus prompt (5000) exceeds the context length of 4096":                                               {0, 4096},
+	"Context length is 4096, and the prompt has 90000 characters.":                                                   {0, 4096},
+	"The maximum context is 4000. Your messages have 4200 tokens, or the input has 4300.":                            {0, 4000},
+	"Too many tokens: prompt and completion cannot exceed 4096, received 5000.":                                      {},
+	"The prompt is too long: over by 300 tokens.":                                                                    {},
+	"Context window exceeds limit (2013)":                                                                            {},
+	"context length exceeded: 5000 tokens":                                                                           {},
+	"Request too large in tokens per minute: limit 6000, input 9000.":                                                {},
+	"Input too large: 9000000 bytes exceeds the limit of 8000000":                                                    {},
+	"Size 9000000 exceeds the maximum 8000000":                                                                       {},
+	"The prompt is too long: the input has 100 tokens and the limit is 4096.":                                        {}, // no overflow
+	"The prompt is too long: 9000 tokens. The context length is 8192, or with this flag the context is 4096":         {},
+	"The prompt is too long: 99999999999999999999 tokens > 128k":                                                     {},
 }
 
 func TestOverflowFigures(t *testing.T) {

@@ -55,7 +55,7 @@ func (t *turn) wait() bool {
 		return false
 	}
 	t.waits++
-	t.waited += pause
+	t.waited += max(pause, time.Millisecond) // or a Now that stands still could keep it spinning
 	timer := time.NewTimer(pause)
 	defer timer.Stop()
 	select {
@@ -76,7 +76,6 @@ func (t *turn) wait() bool {
 // pause returns the time until the soonest lane, and whether the turn has it.
 func (t *turn) pause() (time.Duration, bool) {
 	var soonest time.Time
-	t.timePassed()
 	now := time.Now()
 	if !t.backAt.IsZero() {
 		soonest = now.Add(t.until(t.backAt))

@@ -71,7 +71,9 @@ func TestSealedValuesDoNotDecode(t *testing.T) {
 	var wire bytes.Buffer
 	equal(t, "gob", gob.NewEncoder(&wire).Encode(struct{ Payload int }{9}), nil)
 	wantError(t, gob.NewDecoder(&wire).Decode(&budget), "gob")
-	equal(t, "xml", xml.Unmarshal([]byte("<Budget><payload>9</payload></Budget>"), &budget), nil)
+	var wrapped struct{ Budget Budget }
+	equal(t, "xml", xml.Unmarshal([]byte("<x><Budget><payload>9</payload></Budget></x>"), &wrapped), nil)
+	equal(t, "budget from xml", wrapped.Budget, Budget{})
 	equal(t, "budget", budget, Budget{})
 }
 

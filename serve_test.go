@@ -137,7 +137,7 @@ func TestNarrowingWithinATurn(t *testing.T) {
 			calls   string
 			want    [4]int
 		}{
-			{[]error{overflow(32000, 32000)}, "a a a b", [4]int{31000, 30000, 29000, 31000}},
+			{[]error{overflow(32000, 32000)}, "a a a b", [4]int{31000, 30000, 15000, 31000}},
 			{[]error{overflow(32000, 32000), Overloaded, nil}, "a a b a", [4]int{31000, 30000, 31000, 30000}},
 		} {
 			r, n := rigOf("a", "b"), 0
@@ -229,5 +229,37 @@ func TestTimeoutAndIdle(t *testing.T) {
 			return hang(ctx)
 		})
 		equal(t, "a late Commit still ends the turn", receipt.String(), "a (interrupted: too-slow)")
+	})
+}
+
+// A slowStore takes a minute over each key, as a user at a prompt may.
+type slowStore struct{ CredentialMap }
+
+func (s slowStore) State(ctx context.Context, id CredentialID) (CredentialState, error) {
+	time.Sleep(time.Minute)
+	return s.CredentialMap.State(ctx, id)
+}
+
+func TestAGrantThatEndsDuringAPromptHasEnded(t *testing.T) {
+	other := with(hosted, func(d *Declaration) { d.ID, d.Credential = "other", "" })
+	keyed := with(local, func(d *Declaration) { d.Credential = "local.key" })
+	for _, state := range []CredentialState{CredentialAuthorized, CredentialRefused} {
+		synctest.Test(t, func(t *testing.T) {
+			store := slowStore{CredentialMap{"api.key": state, "local.key": CredentialAuthorized}}
+			req := Request{Tokens: 1, Consent: Granted().Until(time.Now().Add(time.Second)), Credentials: store}
+			receipt := must(resolverOf(hosted, other, keyed).Serve(background, req, script{}.callback()))
+			equal(t, "calls", called(receipt), "local")
+			equal(t, "skipped", summary(receipt.Attempts[0].Decision.Skipped()), "hosted:consent-expired other:consent-expired")
+		})
+	}
+}
+
+func TestTinyWaitsUseUpThePatience(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		asked := 0
+		req := Request{Tokens: 1, Now: at(noon), Patience: 50 * time.Millisecond, MaxAttempts: 1000}
+		req.Health = func(ID) Health { asked++; return Down(Overloaded, noon.Add(time.Nanosecond)) }
+		wantIs(t, errorOf(resolverOf(local).Serve(background, req, script{}.callback())), Overloaded)
+		equal(t, "walks", asked, 51)
 	})
 }

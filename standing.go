@@ -123,7 +123,7 @@ func (s standing) failed(t ticket, f *Failure, now time.Time) standing {
 	switch {
 	case wait > 0:
 	case blame == lasting:
-		wait = lastingRest
+		wait, s.rest.cause = lastingRest, f.Cause // even within a longer rest, since waiting is no remedy
 	case s.demoted() && !probe:
 		return s // a last resort was expected to fail
 	case probe || blame == throttled:

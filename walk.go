@@ -18,7 +18,6 @@ type walk struct {
 	order    order
 	keys     smallMap[int32, keyAnswer] // by spec.key
 	failed   map[*spec]*setback         // Serve's: the lanes that failed in this turn
-	instant  time.Time                  // see clock.go
 
 	// The lane being judged, or elected, and what the healthy gate saw of it.
 	lane       *spec
@@ -60,7 +59,6 @@ func (w *walk) start(ctx context.Context, r *Resolver, req *Request) error {
 func (w *walk) restart() {
 	w.order = order{resolver: w.order.resolver}
 	w.passed, w.backAt, w.exhausted = nil, time.Time{}, false
-	w.timePassed()
 }
 
 // next elects the next lane that may serve. It returns false if there is none,

@@ -44,8 +44,8 @@ func (c console) audit(args []string) (string, int, error) {
 	var errs []error
 	for _, name := range files {
 		if err := c.auditFile(&report, name); err != nil {
-			errs = append(errs, errors.New(safe(err.Error())))
-			report.Errors = append(report.Errors, safe(err.Error()))
+			text := safeError(err.Error())
+			errs, report.Errors = append(errs, errors.New(text)), append(report.Errors, text)
 		}
 	}
 	if *env {

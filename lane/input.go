@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -41,6 +42,12 @@ func (c console) read(name string, limitMiB int64) ([]byte, fs.FileMode, error) 
 	}
 	return data.Bytes(), mode, err
 }
+
+var unbroken = regexp.MustCompile(`[A-Za-z0-9]{32,}`)
+
+// safeError is safe for an argument that was refused, which may well be a key
+// of no known shape.
+func safeError(line string) string { return unbroken.ReplaceAllString(safe(line), "[masked]") }
 
 // safe returns a line that repeats the user's arguments, less any key that was
 // pasted among them and any character that a terminal would obey.

@@ -62,7 +62,7 @@ func (c console) run(args []string) int {
 	_, writeErr := io.WriteString(c.out, out)
 	if err = errors.Join(err, writeErr); err != nil {
 		for line := range strings.Lines(err.Error()) {
-			_, _ = fmt.Fprintln(c.err, "lane:", safe(strings.TrimPrefix(strings.TrimSuffix(line, "\n"), "laneres: ")))
+			_, _ = fmt.Fprintln(c.err, "lane:", safeError(strings.TrimPrefix(strings.TrimSuffix(line, "\n"), "laneres: ")))
 		}
 		return exitBadInput
 	}

@@ -108,6 +108,7 @@ func TestBadInput(t *testing.T) {
 		"explain -key api.key=" + key:    "never a key",
 		"explain -key " + key[3:]:        "never a key",
 		"explain a b":                    "one lanes file",
+		"explain -keys " + key[3:]:       "[masked]",
 		"explain no-such-\x1b[2J-file":   "no-such-",
 		"explain -":                      "line 1: the lanes file is empty",
 		"explain .":                      "read .",
