@@ -44,21 +44,24 @@ func TestAllocations(t *testing.T) {
 	spread.req.Affinity, spread.req.Prefer = "user", []ID{"nobody"}
 	spread.req.Health = func(ID) Health { return Ready("answered in twelve milliseconds") }
 	timed.req.Timeout, timed.req.Idle = time.Hour, time.Hour
+	lottery := service(8, 1, 0)
+	lottery.req.Affinity, lottery.req.Credentials = "user", CredentialMap{"lane-0": CredentialAuthorized}
 	event, nullError := []byte(successEvent), []byte(`{"error":null,"text":"an error occurred"}`)
 	for name, c := range map[string]struct {
 		run  func()
 		want float64
 	}{
-		"Resolve":                  {service(1024, 0, 0).resolve, 0},
-		"Resolve by weight":        {spread.resolve, 0},
-		"Resolve past a lane":      {service(8, 0, 1).resolve, 1},
-		"Resolve past seven lanes": {service(8, 0, 7).resolve, 1},
-		"Resolve past a veto":      {vetoed.resolve, 1},
-		"Serve":                    {service(8, 0, 0).succeed, 1},
-		"Serve past a lane":        {service(8, 0, 1).succeed, 2},
-		"Serve with a Timeout":     {timed.succeed, 3},
-		"CheckReply":               {func() { must(0, CheckReply(200, nil, event)) }, 0},
-		"CheckReply, null error":   {func() { must(0, CheckReply(200, nil, nullError)) }, 0},
+		"Resolve":                         {service(1024, 0, 0).resolve, 0},
+		"Resolve by weight":               {spread.resolve, 0},
+		"Resolve past a lane":             {service(8, 0, 1).resolve, 1},
+		"Resolve past seven lanes":        {service(8, 0, 7).resolve, 1},
+		"Resolve past a veto":             {vetoed.resolve, 1},
+		"Resolve by weight, past several": {lottery.resolve, 1},
+		"Serve":                           {service(8, 0, 0).succeed, 1},
+		"Serve past a lane":               {service(8, 0, 1).succeed, 2},
+		"Serve with a Timeout":            {timed.succeed, 3},
+		"CheckReply":                      {func() { must(0, CheckReply(200, nil, event)) }, 0},
+		"CheckReply, null error":          {func() { must(0, CheckReply(200, nil, nullError)) }, 0},
 	} {
 		equal(t, name, testing.AllocsPerRun(100, c.run), c.want)
 	}

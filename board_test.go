@@ -220,7 +220,10 @@ func TestAStatedWindow(t *testing.T) {
 			equal(t, "held", heldFor().Seconds(), want)
 			fail(overflow(1000, 1200))
 		}
-		time.Sleep(21 * time.Minute)
+		time.Sleep(20 * time.Minute)
+		fail(overflow(1000, 1200))
+		equal(t, "not yet forgotten", heldFor(), 10*time.Minute)
+		time.Sleep(11 * time.Minute)
 		fail(overflow(1000, 1200))
 		equal(t, "long forgotten", heldFor(), time.Second)
 		fail(overflow(1000, 900))
@@ -242,7 +245,7 @@ func TestAStatedWindow(t *testing.T) {
 func TestOneTurnHearsAWindowOnce(t *testing.T) {
 	onBoard(t, func(t *testing.T, r *rig, _ func(error)) {
 		_, _ = r.serve(func(_ context.Context, c *Call) error {
-			return errors.Join(c.Spend(c.Budget().Payload()), overflow(c.Budget().Payload()+100, 8000))
+			return errors.Join(c.Spend(c.Budget().Payload()), overflow(9000, 8000))
 		})
 		time.Sleep(time.Second)
 		equal(t, "stated window", r.row("a").StatedWindow, 0)
@@ -268,4 +271,45 @@ func TestARejectedKeyOutranksAWait(t *testing.T) {
 	r.play(script{"a": {Unauthorized}, "b": {Overloaded}})
 	equal(t, "remedy", r.row("a").Refusal.Remedy, RemedyReplaceKey)
 	equal(t, "the longer rest stands", time.Until(r.row("a").Refusal.RetryAt) > time.Minute, true)
+}
+
+func TestWhatDisprovesAStatedWindow(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+		fail(overflow(5000, 4096))
+		fail(nil)
+		equal(t, "not a success on the lowered budget", r.row("a").StatedWindow, 4096)
+
+		time.Sleep(time.Second)
+		fail(nil)
+		fail(overflow(5000, 4096))
+		time.Sleep(time.Second)
+		equal(t, "a success on the whole budget", r.row("a").StatedWindow, 0)
+
+		r.req.Output = 1000
+		fail(overflow(0, 500))
+		equal(t, "a window with no input was never held", r.row("a").StatedWindow, 0)
+	})
+}
+
+func TestALateWaitIsTheLastFailure(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+		late := r.start()
+		fail(OutOfQuota)
+		late(limited(time.Hour))
+		equal(t, "last failure", r.row("a").LastFailure, RateLimited)
+	})
+}
+
+func TestOutputAfterATimeoutEndsNoRun(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+		fail(Overloaded)
+		fail(Overloaded)
+		r.req.Timeout = time.Second
+		_, _ = r.serve(func(ctx context.Context, c *Call) error {
+			defer c.Commit()
+			return hang(ctx)
+		})
+		fail(Overloaded)
+		equal(t, "the third failure demotes", r.name(), "b")
+	})
 }

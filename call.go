@@ -87,16 +87,14 @@ func (c *Call) watch(limit time.Duration) {
 func (c *Call) stall() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.stalled = c.stalled || c.open
+	c.stalled = true
 	(*callContext)(c).sync()
 }
 
 // run calls back, and closes the call even if the callback panics.
 func (c *Call) run(ctx context.Context, timeout time.Duration, callback func(context.Context, *Call) error) (stalled bool, err error) {
 	c.parent, c.open = ctx, true
-	if timeout > 0 {
-		c.watch(timeout)
-	}
+	c.watch(timeout)
 	returned := false
 	defer func() {
 		c.mu.Lock()

@@ -58,8 +58,8 @@ func (c *complaint) readField(m member, depth int) {
 		return
 	}
 	text := string(unquoted(m.value[:min(len(m.value), 256)]))
-	number, err := strconv.Atoi(text)
-	if err != nil || number < 0 || number > maxWindow {
+	number, _ := strconv.Atoi(text)
+	if number < 0 || number > maxWindow {
 		number = 0
 	}
 	switch {
@@ -92,7 +92,7 @@ func (c *complaint) readText(text string, depth int) {
 		}
 	}
 	c.addMessage(before)
-	if nested != "" && !introducesEcho(before) {
+	if !introducesEcho(before) {
 		c.read([]byte(nested), depth+1)
 	}
 	if !strings.Contains(after, "{") {

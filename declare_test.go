@@ -171,3 +171,21 @@ func TestParseStopsAtAThousandFaults(t *testing.T) {
 	wantError(t, err, `unknown field "a"`, `repeated field "a"`)
 	equal(t, "faults", strings.Count(err.Error(), "\n")+1, 1000)
 }
+
+func TestParseCountsLinesFromTheStartOfTheFile(t *testing.T) {
+	const lane = `"id":"a","cost":"free","window":2,"reserve":1`
+	wantError(t, errorOf(Parse([]byte("\n\n\n[{}]"))), "line 4: lane 1: id")
+	wantError(t, errorOf(Parse([]byte("\x00["))), "line 1: the lanes file is not UTF-8")
+	equal(t, "empty objects", errorOf(Parse([]byte(`[{`+lane+`,"meta":{},"price":{ }}]`))), nil)
+}
+
+func TestPastedKeysAreReportedInOrder(t *testing.T) {
+	meta, names := map[string]string{}, strings.Split("abcdefghijklmnop", "")
+	for _, name := range names {
+		meta[name] = madeUpKey("sk-", 40)
+	}
+	_, err := New(with(local, func(d *Declaration) { d.Meta = meta }))
+	for i, line := range strings.Split(err.Error(), "\n") {
+		wantText(t, line, "meta."+names[i]+":")
+	}
+}

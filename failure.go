@@ -112,7 +112,7 @@ func failureIn(err error) *Failure {
 
 func holdsCause(err error) bool {
 	cause, _ := err.(Cause)
-	if f, ok := err.(*Failure); ok && f != nil {
+	if f, _ := err.(*Failure); f != nil {
 		cause = f.Cause
 	}
 	return cause != 0 && causes.valid(cause)
@@ -121,7 +121,7 @@ func holdsCause(err error) bool {
 // search returns the first error in err's tree that matches, without entering
 // a *Refusal.
 func search(err error, match func(error) bool) error {
-	if err == nil || match(err) {
+	if match(err) {
 		return err
 	}
 	switch wrapper := err.(type) {

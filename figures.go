@@ -68,9 +68,10 @@ func figuresIn(text, words string) (input, window int) {
 	}
 	window = agreed(found[ofWindow], found[ofLimit])
 	switch {
-	case input > 0 && window > 0 && input >= window-max(0, found[ofOutput]):
+	case window <= 0:
+	case input > 0 && input >= window-max(0, found[ofOutput]):
 		return input, window
-	case input <= 0 && window > 0 && found[ofWindow] > 0:
+	case input <= 0 && found[ofWindow] > 0:
 		return 0, window
 	}
 	return 0, 0

@@ -27,7 +27,7 @@ func Down(cause Cause, until time.Time) Health {
 // String describes the health in one line.
 func (h Health) String() string {
 	switch {
-	case h.ready && h.detail != "":
+	case h.detail != "":
 		return "ready: " + h.detail
 	case h.ready:
 		return "ready"

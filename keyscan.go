@@ -37,9 +37,7 @@ func scanKeys(text string, accept func(value string, minLength int) bool, found 
 		}
 		separator := separatorAfter(text, start, i)
 		if separator < 0 {
-			if name == "name" {
-				label = word
-			}
+			label = word
 			continue
 		}
 		if word == "value" && name == "name" {

@@ -120,7 +120,12 @@ func TestMasking(t *testing.T) {
 		"eyJhbGciOiJub25lIn0.eyJzdWIiOiIxMjM0In0.c2ln.": "[masked].",
 		"bad key provided: open-sesame":                 "bad key provided: [masked]",
 		"is " + opaque + ".secondhalf":                  "is [masked].[masked]",
-		"two\nlines":                                    "two lines",
+		"https://me:" + opaque + "@h.example":           "https://[masked]@h.example",
+		"token=abcdefghijkl, sk-abcd":                   "token=[masked], [masked]",
+		"abcdefghij012345":                              "[masked]",
+		"AB***Z":                                        "[masked]",
+		"token=abcdefghijk, key=a1234, sk-abc, abcdefghij01234, a Bearer secret, //@h, //h": "",
+		"two\nlines": "two lines",
 
 		"invalid token: expected a value":                     "",
 		"max_tokens: 100000 exceeds 8192":                     "",
@@ -147,13 +152,19 @@ func TestALongMessageIsNotCutThroughAKey(t *testing.T) {
 
 func TestANameIsShownUnlessItMayBeAKey(t *testing.T) {
 	for name, want := range map[CredentialID]string{
-		"hf_token": "hf_token", "projects/123456789012/secrets/llm": "projects/123456789012/secrets/llm",
+		"a-long-name-of-several-plain-words-and-a1b-a1b-a1b": "a-long-name-of-several-plain-words-and-a1b-a1b-a1b",
+		"hf_token": "hf_token", "a1b2c3d4e5f6a7b8c9d0e1f": "a1b2c3d4e5f6a7b8c9d0e1f",
+		"abcdefghijklmnopqrstuvwxyzabcdef": "abcdefghijklmnopqrstuvwxyzabcdef", CredentialID(madeUpKey("", 31)): "[masked]",
+		"projects/123456789012/secrets/llm":    "projects/123456789012/secrets/llm",
 		"3f2b8c1e-9a47-4d06-b5e3-7c1d0a9e8f24": "[masked]", "id:" + CredentialID(madeUpKey("", 24)): "[masked]",
 	} {
 		r := resolverOf(with(local, func(d *Declaration) { d.Credential = name }))
 		wantError(t, errorOf(r.Resolve(background, Request{})), "needs the key "+want+",")
 	}
-	wantError(t, errorOf(New(with(local, func(d *Declaration) { d.Credential = CredentialID(madeUpKey("pa-", 46)) }))), "looks like a key")
+	for _, key := range []string{madeUpKey("pa-", 32), madeUpKey("pa-", 36), madeUpKey("a-b-c-d-", 40), "abcdefghijklmnopqrstuvwxyz012345"} {
+		wantError(t, errorOf(New(with(local, func(d *Declaration) { d.Credential = CredentialID(key) }))), "looks like a key")
+	}
+	wantError(t, errorOf(New(Declaration{ID: "sk-abcdefghij012345"})), `lane 1 "[masked]": cost`)
 	wantError(t, errorOf(New(Declaration{ID: "xai-large"})), `lane 1 "xai-large"`)
 	equal(t, "setting", FindPlaintext("", []byte("hf_token: "+madeUpKey("hf_", 37)))[0].Name, "hf_token")
 }

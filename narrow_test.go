@@ -1,6 +1,8 @@
 package laneres_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -38,6 +40,8 @@ func TestNarrow(t *testing.T) {
 		"no input":                    {0, 0, overflow(0, 4096), 20000, unchanged},
 		"no window":                   {0, 0, overflow(27000, 0), 20000, unchanged},
 		"nothing sent":                {0, 0, overflow(27000, 30000), 0, unchanged},
+		"less than nothing sent":      {0, 0, overflow(27000, 20000), -1, unchanged},
+		"less than no room":           {0, 3000, overflow(10, 2048), 5000, unchanged},
 		"no real overflow":            {0, 0, overflow(26000, 30000), 20000, unchanged},
 		"no smaller":                  {0, 0, overflow(27000, 30000), 40000, unchanged},
 		"cannot be cut":               {20000, 0, overflow(27000, 30000), 20000, unchanged},
@@ -62,8 +66,21 @@ func TestNarrowUsesTheSlopeBetweenTwoOverflows(t *testing.T) {
 	twice, _ := once.Narrow(overflow(3000+3800/4, 4300), 3800)
 	equal(t, "second: a twentieth under the 3200 that fits", twice.Budget().Payload(), 3040)
 
+	_, again := once.Narrow(overflow(4000, 4300), 4000)
+	equal(t, "the same overflow again", again, false)
+
 	flat, _ := once.Narrow(overflow(4000, 4300), 3800)
 	equal(t, "a count that is only a lower bound", flat.Budget().Payload(), 1900)
+}
+
+func TestATurnUsesTheSlopeToo(t *testing.T) {
+	r := rigOf("a")
+	r.req.Now = at(noon) // so that the Board holds the window, which gives the same payload as the first overflow
+	answer := script{"a": {overflow(31000, 8000), overflow(7500, 8000), nil}}.callback()
+	receipt := must(r.serve(func(ctx context.Context, c *Call) error {
+		return errors.Join(c.Spend(c.Budget().Payload()), answer(ctx, c))
+	}))
+	equal(t, "payloads", fmt.Sprint(receipt.Attempts[1].Sent, receipt.Attempts[2].Sent), "7000 6164")
 }
 
 func TestWorkThatCanFitDoesWithinThreeCalls(t *testing.T) {

@@ -24,6 +24,11 @@ var exposureCases = []struct{ text, name string }{ // KEY stands for each key in
 	{"command: serve --port 80 --api-key KEY\n", "api-key"},
 	{"LLM_API_KEY_PROD=KEY", "LLM_API_KEY_PROD"},
 	{"A=${LLM_TOKEN:-KEY}", "LLM_TOKEN"},
+	{"LLM_TOKEN_2: KEY", "LLM_TOKEN_2"},
+	{"name: my-service\ntoken: KEY", "token"},
+	{`path: C:\Users\api_key=KEY`, "api_key"},
+	{"llm --token=KEY", "token"},
+	{"llm --token = KEY", "token"},
 	{"url = https://h.example/v1?key=KEY&alt=sse", "key"},
 }
 
@@ -44,6 +49,7 @@ func TestFindPlaintextByName(t *testing.T) {
 func TestFindPlaintextByShape(t *testing.T) {
 	for _, key := range []string{
 		madeUpKey("sk-", 51), madeUpKey("sk-ant-api03-", 108), madeUpKey("AIza", 39), madeUpKey("gsk_", 56), "hf_" + strings.Repeat("qZ", 17),
+		"eyJhbGciOjF9." + madeUpKey("eyJ", 40) + ".c2ln",
 		madeUpKey("eyJ", 20) + "." + madeUpKey("eyJ", 40) + "." + madeUpKey("", 43),
 	} {
 		text := fmt.Sprintf("model: %[1]s\nUse %[1]s.\n\nx=\"a\\n%[1]s\"\ny=${Y:-%[1]s}", key)
@@ -103,14 +109,64 @@ LLM_API_KEY_ID=9f86d081884c7d659a2feaa0c55ad015
 - label: LLM_TOKEN
   value: 9f86d081884c7d659a2feaa0c55ad015
 command: serve --no-token --id 9f86d081884c7d659a2feaa0c55ad015
+- name: LLM_TOKEN
+  id: 9f86d081884c7d659a2feaa0c55ad015
+- name: LLM_TOKEN
+  value: 1
+  value: 9f86d081884c7d659a2feaa0c55ad015
+token = q7Zk2Rw9Xb4Tn6Lm()
+url: token://9f86d081884c7d659a2feaa0c55ad015
+token: Bearer,9f86d081884c7d659a2feaa0c55ad015
+tokens: [x 9f86d081884c7d659a2feaa0c55ad015]
+header: eyJhbGciOiJub25lIn0q7Zk2Rw9Xb4Tn6Lm
 the token 9f86d081884c7d659a2feaa0c55ad015
 `
 
 func TestFindPlaintextReadsAWholeList(t *testing.T) {
 	for text, want := range map[string]int{
 		`{"api_keys": ["#", "#"], "id": "#"}`: 2, "API_KEYS=#,#,#": 3, "api_keys:\n  - #\n  - #\nid: #": 2, "api_key=#,#": 1, "api_keys: # #": 1,
+		"api_keys: # -": 1, "api_keys: # -#": 1, "api_keys: # x #": 1, "--token,#": 0, "id: LLM_TOKEN\nvalue: #": 0,
 	} {
 		equal(t, text, len(FindPlaintext("f", []byte(strings.ReplaceAll(text, "#", madeUpKey("", 32))))), want)
+	}
+}
+
+// What separates a key from a word is a matter of degree. These pairs lie on
+// either side of each line.
+func TestWhereAKeyBeginsToLookLikeOne(t *testing.T) {
+	for key, word := range map[string]string{
+		"token=abcdefghij12":             "token=abcdefghij1",               // length under a name
+		"key=abcdefghij0123456789":       "key=abcdefghij012345678",         // and under a weaker one
+		"sk-abcdefghij012345":            "sk-abcdefghij01234.5",            // and after a prefix
+		"token=ABCDEFGHIJKLMNOP":         "token=ABCDEFGHIJKLMNO",           // a run of letters
+		"token=abcdefg123-abc":           "token=abcdef123-abcd",            // a run with digits
+		"token=a1b-a1b-a1b-abc":          "token=a1b-a1b-a1-abcd",           // six flips
+		"token=a1b-a1b-a1b-abc-abc-abcd": "token=a1b-a1b-a1b-abc-abc-abcde", // one in four
+		"token=A1B-A1B-A1B-ABC":          "token=AbAb-AbAb-AbAb-Ab",         // capitals that begin words
+		"token=1a1-1a1-1a1-111":          "token=111-111-111-111",           // digits before letters
+		"token=abcdefghijklmnop":         "token=abcdefghijklmnOp",          // one word, or two
+		"token=abcdefghijklmnoPq":        "token=abcdefghijklmnOpq",         // the longest word
+		"token=AbcdEfghIjklMnopQrs":      "token=AbcdeFghijKlmnoPqrst",      // one capital in five
+		"token=abcdefghij123-ab":         "token=abcdefghij12-abc",          // two digits
+		"token=q7Zk2Rw9my3Xb4Tn6Lm":      "token=q7Zk2Rw9insert3Xb4Tn6Lm",   // a placeholder's word by chance
+		"token=q7Zk2Rw9paste3Xb4Tn6Lm":   "token=a1b-a1b-abcdefgh~insert~123456789ab",
+		"token=ABCDEFGHIJKLMNOP-ME":      "token=ABCDEFGHIJKLMNOP-MY",
+		"token=q7Zk2Rw9insertz3Xb4Tn6Lm": "token=q7Zk2Rw9insert|3Xb4Tn6Lm",
+		"token=Abc/q7Zk2Rw9Xb4Tn6Lm":     "token=abc/q7Zk2Rw9Xb4Tn6Lm", // base64, or a path
+		"token=ab/q7Zk2Rw9Xb4Tn6Lm":      "token=/abc/q7Zk2Rw9Xb4Tn6Lm",
+		"token=a+c/q7Zk2Rw9Xb4Tn6Lm":     "token=a-c/q7Zk2Rw9Xb4Tn6Lm",
+	} {
+		equal(t, key, len(FindPlaintext("f", []byte(key))), 1)
+		equal(t, word, len(FindPlaintext("f", []byte(word))), 0)
+	}
+}
+
+func TestAFileCutAnywhereGivesWholePlaces(t *testing.T) {
+	text := "llm --token x\ntokens:\n- -" + madeUpKey("", 16) + "\n- \\n"
+	for end := range len(text) + 1 {
+		for _, e := range FindPlaintext("f", []byte(text[:end])) {
+			equal(t, text[:end], text[e.Offset:e.Offset+e.Length], text[strings.Index(text, "-q"):min(end, len(text)-len("\n- \\n"))])
+		}
 	}
 }
 

@@ -123,3 +123,10 @@ func TestAffinitySharesTrafficByWeight(t *testing.T) {
 		}
 	}
 }
+
+func TestBoundedWorkPrefersLocalWhereverItIsDeclared(t *testing.T) {
+	remote := with(local, func(d *Declaration) { d.ID, d.Local = "remote", false })
+	for _, r := range []*Resolver{resolverOf(local, remote), resolverOf(remote, local)} {
+		equal(t, "first", must(r.Name(background, Request{Work: Bounded, Consent: Granted()})).ID(), "local")
+	}
+}

@@ -171,6 +171,6 @@ func (r Refusal) LogValue() slog.Value {
 }
 
 func isRefusal(err error) bool {
-	r, ok := err.(*Refusal)
-	return ok && r != nil
+	r, _ := err.(*Refusal)
+	return r != nil
 }

@@ -115,6 +115,24 @@ func TestTheErrorNamesTheLaneNearestToServing(t *testing.T) {
 	}
 }
 
+func TestALaneThatOverflowedCannotDoTheWork(t *testing.T) {
+	small := with(local, func(d *Declaration) { d.ID, d.Window, d.Reserve = "small", 500, 1 })
+	for other, want := range map[*Declaration]Reason{&hosted: NoConsent, &small: Overflowed} {
+		_, err := resolverOf(*other, local).Serve(background, Request{Tokens: 1000}, script{"local": {TooLarge}}.callback())
+		equal(t, "named", errorAs[*Refusal](t, err).Reason, want)
+	}
+	_, err := rigOf("a").serve(script{"a": {overflow(500, 0)}}.callback())
+	wantError(t, err, "lane a cannot hold this request; shorten") // the figures show no overflow, so none are given
+	equal(t, "others", errorAs[*Refusal](t, err).Others == nil, true)
+}
+
+func TestARefusalOwesNothingToTheLaneBeforeIt(t *testing.T) {
+	req := Request{Health: healthOf(map[ID]Health{"a": Down(RateLimited, noon.Add(time.Hour))}), Now: at(noon), Constructible: Only("a", "c")}
+	second := must(resolverOf(plainLanes("a", "b", "c")...).Resolve(background, req)).Skipped()[1]
+	equal(t, "cause", second.Cause, 0)
+	equal(t, "retry", second.RetryAt, time.Time{})
+}
+
 func TestRefusalMatchesOnlyItsOwnReasonAndCause(t *testing.T) {
 	req := Request{Consent: Granted(), Now: at(noon)}
 	down(RateLimited, time.Minute)(&req)

@@ -119,3 +119,51 @@ func TestNamesCannotBreakALine(t *testing.T) {
 	}
 	wantText(t, d.String(), "lane می\u200cخواهم 日本語 (local) serves")
 }
+
+// Callers build these in their own tests, and leave fields out.
+func TestHandMadeValuesRender(t *testing.T) {
+	equal(t, "veto", (&Refusal{Reason: AgainstPolicy}).Error(), "laneres: lane  is against policy")
+	equal(t, "unknown reason", (&Refusal{Reason: Demoted + 1}).Error(), "laneres: lane  was refused")
+	equal(t, "no time, no others", jsonOf(Refusal{Others: []*Refusal{nil}}),
+		`{"lane":"","gate":"none","reason":"none","remedy":"none","message":"lane  was refused"}`)
+	equal(t, "input alone", overflow(9, 0).Error(), "laneres: too-large")
+	equal(t, "window alone", overflow(0, 9).Error(), "laneres: too-large")
+	equal(t, "nil", (*Failure)(nil).Detail(), "")
+	_, served := Receipt{Attempts: []Attempt{{Outcome: Interrupted}}}.Served()
+	equal(t, "interrupted", served, true)
+}
+
+func TestADecisionListsWhatItSkipped(t *testing.T) {
+	r := rigOf(numbered(10)...)
+	for skipped, want := range map[int]string{0: "window 32000", 8: "lane-7 (no-client)", 9: "lane-7 (no-client), and 1 more"} {
+		r.req.Constructible = Only(numbered(10)[skipped])
+		text := must(r.Resolve(background, r.req)).String()
+		equal(t, text, strings.HasSuffix(text, want), true)
+	}
+	r.req.Constructible = nil
+	served, _ := must(r.serve(script{"lane-0": {TooLarge}}.callback())).Served()
+	wantText(t, served.String(), "skipped lane-0 (overflowed)")
+
+	name := strings.Repeat("n", 256)
+	equal(t, "the longest name", resolverOf(plainLanes(ID(name))...).Lanes()[0].String(), name)
+}
+
+func TestARowSaysNothingOfGatesThatWereNotReached(t *testing.T) {
+	lanes := plainLanes("ready", "keyless", "unbuilt", "other", "down")
+	lanes[1].Credential, lanes[2].Credential, lanes[3].Roles = "absent", "k", []Role{"embed"}
+	r := &rig{resolverOf(lanes...), Request{Tokens: 1, Board: new(Board), Credentials: CredentialMap{"k": CredentialAuthorized}}}
+	r.req.Prefer = []ID{"down"}
+	r.play(script{"down": {TooSlow}})
+	r.req.Prefer, r.req.Constructible = nil, Only("ready", "down")
+	r.req.Health = healthOf(map[ID]Health{"ready": Ready("warm"), "down": Down(Overloaded, time.Time{})})
+	report := must(r.Explain(background, r.req))
+	var rows []string
+	for _, row := range report.Rows {
+		rows = append(rows, fmt.Sprint(row.Assumed, row.Detail))
+	}
+	equal(t, "assumed, and detail", strings.Join(rows, " "), "[]warm [] [credentialed] [] []")
+	wantText(t, report.String(), "-              -          remedy: use-local\n", " -\n  down", "overloaded; remedy: wait; last failure: too-slow")
+
+	report.LastResort = true
+	equal(t, "last resorts", strings.Count(report.String(), "last resort"), 1)
+}

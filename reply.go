@@ -30,7 +30,7 @@ func CheckReply(status int, header map[string][]string, body []byte) error {
 	c.addCode(headerValue(header, "X-Amzn-ErrorType"))
 
 	f := &Failure{Status: status}
-	if status < 400 || status >= 500 && c.status != 0 { // a gateway's, or a stream's
+	if status < 400 || status >= 500 { // a gateway's, or a stream's
 		status = cmp.Or(c.status, status)
 	}
 	text := withoutEchoes(strings.Join(c.messages, "\n"))

@@ -34,6 +34,10 @@ var successes = []string{
 	`{"reply":"hi","success":true,"base_resp":{"status_code":0,"status_msg":"success"}}`, `{"base_resp":{"status_msg":""}}`,
 	`{"response":{"error":"a field of the model's JSON"}}`, `{"error":{"code":0,"message":"success"}}`, `{"error_code":0,"error_msg":""}`,
 	`{"promptFeedback":{"blockReason":"BLOCK_REASON_UNSPECIFIED"}}`, "error: {said the speaker}",
+	`note: {"text":"error"}`, "event: delta\ndata: error\n", `[[[[{"error":"deep in a tensor"}]]]]`, `{"delta":"error:1"}`, "retry: error",
+	`{"choices":[{"success":false,"text":"error"}]}`, `{"delta":{"valueException":1}}`, `{"base_resp":{"status_msg":"fine","status_code":0}}`,
+	`{"error":{"detail":{"code":0}}}`, `{"text":"a" "error":"no comma"}`, `{"type":"text","error"}`,
+	`note: {"error":"in plain text"}`, `{"text":"a" x"error":1}`, `{"error":""x}`, `{"` + strings.Repeat("a", 53) + `Exception":1}`,
 	`{"candidates":[{"finishReason":"STOP"}],"promptFeedback":{"safetyRatings":[]}}`,
 	"event: delta\nid: 4\ndata: error\n\nevent: delta\ndata: {\"text\":\"event: error\"}\n\n",
 }
@@ -91,7 +95,23 @@ var causeCases = []struct {
 	{400, "unratelimited is not a field", Invalid},
 	{400, "The role 'billing' is not one of ours.", Invalid},
 	{400, "Bad value 'prompt=9000>context_length=100 limit' for role.", Invalid},
-	{400, "'max_tokens' is too large.", Invalid},
+	{400, "Your 'max_tokens' is too large.", Invalid},
+	{400, "For 'x', the prompt is too long.", TooLarge},
+	{400, "The user's prompt is too long.", TooLarge},
+	{400, "Bad name 'Ann's quota' here.", Invalid},
+	{400, `"The prompt is too long."`, TooLarge},
+	{400, "Bad role; see http://docs.example/billing", Invalid},
+	{400, "The credit field is not allowed.", Invalid},
+	{400, "参数格式错误", Invalid},
+	{400, "过\u3400长", Invalid},
+	{400, "过\uA000长", TooLarge},
+	{400, "Failed {the prompt is too long}", TooLarge},
+	{400, "提示😀过长", TooLarge},
+	{400, "过😀长", TooLarge},
+	{400, "Set {x} aside: the prompt is too long.", TooLarge},
+	{400, `Upstream said {"code": "x"}, so the prompt is too long.`, TooLarge},
+	{400, `{"code": "x"} {'content': quota}`, Invalid},
+	{400, `{"error": "the prompt is too long"}`, TooLarge},
 	{400, "Unknown parameter: rate_limit_group", Invalid},
 	{400, "A thinking budget of 3 is out of range.", Invalid},
 	{400, "The first turn of a conversation must be the user's.", Invalid},
@@ -124,31 +144,33 @@ func TestEnvelopes(t *testing.T) {
 	const message = "Over the limit: " + tooLong
 	body := errorBody(message)
 	for name, envelope := range map[string]string{
-		"string":        `{"error":"` + message + `"}`,
-		"flat":          `{"object":"error","message":"` + message + `"}`,
-		"array":         "\uFEFF[\n" + body + "\n]",
-		"list":          `{"success":false,"errors":[{"code":7,"message":"` + message + `"}]}`,
-		"unsuccessful":  `{"success":false,"msg":"` + message + `"}`,
-		"base_resp":     `{"base_resp":{"status_code":9,"status_msg":"` + message + `"}}`,
-		"exception":     `{"validationException":{"message":"` + message + `"}}`,
-		"choice":        `{"choices":[` + body + `]}`,
-		"response":      `{"type":"response.failed","response":` + body + `}`,
-		"event":         successEvent + "\r\n\r\n: ping\r\ndata:" + body + "\r\n\r\n",
-		"named event":   "event: error\ndata: {\"message\":\"" + message + "\"}\n\n",
-		"text event":    "event: error\ndata: " + message + "\n\n",
-		"error field":   `error: {"message":"` + message + `"}`,
-		"array piece":   ",\n" + body,
-		"delta":         `{"delta":{"error":"` + message + `"}}`,
-		"error code":    `{"error_code":9,"error_msg":"` + message + `"}`,
-		"NDJSON":        `{"done":false}` + "\n" + body + "\n",
-		"nested":        `{"error":{"message":"upstream failed","metadata":{"raw":` + jsonOf(errorBody("hop: "+body)) + `}}}`,
-		"Python":        errorBody(`code 400 - {'error': {'input': 'rate limit', 'loc': ('a', 1), 'message': '` + message + `'}} (no fallback)`),
-		"struct":        errorBody(`Fault { code: 400, message: "` + message + `" }`),
-		"quoted":        errorBody(`upstream error: "` + message + `"`),
-		"escaped":       `{"error":"prompt too long:\n9000 tokens \u003e 8192 \/ \ud83d\ude00"}`,
-		"cut short":     `{"error":{"message":"` + message,
-		"fields":        `{"error":{"type":"context_size_exceeded","n_prompt_tokens":9000,"n_ctx":8192}}`,
-		"after an echo": `{"input":"` + strings.Repeat(`\"x\" `, 1<<20) + `","error":"` + message + `"}`,
+		"string":           `{"error":"` + message + `"}`,
+		"flat":             `{"object":"error","message":"` + message + `"}`,
+		"array":            "\uFEFF[\n" + body + "\n]",
+		"list":             `{"success":false,"errors":[{"code":7,"message":"` + message + `"}]}`,
+		"unsuccessful":     `{"success":false,"msg":"` + message + `"}`,
+		"base_resp":        `{"base_resp":{"status_code":9,"status_msg":"` + message + `"}}`,
+		"exception":        `{"validationException":{"message":"` + message + `"}}`,
+		"choice":           `{"choices":[` + body + `]}`,
+		"response":         `{"type":"response.failed","response":` + body + `}`,
+		"event":            successEvent + "\r\n\r\n: ping\r\ndata:" + body + "\r\n\r\n",
+		"named event":      "event: error\ndata: {\"message\":\"" + message + "\"}\n\n",
+		"text event":       "event: error\ndata: " + message + "\n\n",
+		"error field":      `error: {"message":"` + message + `"}`,
+		"run together":     `{"done":false}` + body,
+		"after a double r": `{"id":"arrrr","error":"` + message + `"}`,
+		"array piece":      ",\n" + body,
+		"delta":            `{"delta":{"error":"` + message + `"}}`,
+		"error code":       `{"error_code":9,"error_msg":"` + message + `"}`,
+		"NDJSON":           `{"done":false}` + "\n" + body + "\n",
+		"nested":           `{"error":{"message":"upstream failed","metadata":{"raw":` + jsonOf(errorBody("hop: "+body)) + `}}}`,
+		"Python":           errorBody(`code 400 - {'error': {'input': 'rate limit', 'loc': ('a', 1), 'message': '` + message + `'}} (no fallback)`),
+		"struct":           errorBody(`Fault { code: 400, message: "` + message + `" }`),
+		"quoted":           errorBody(`upstream error: "` + message + `"`),
+		"escaped":          `{"error":"prompt too long:\n9000 tokens \u003e 8192 \/ \ud83d\ude00"}`,
+		"cut short":        `{"error":{"message":"` + message,
+		"fields":           `{"error":{"type":"context_size_exceeded","n_prompt_tokens":9000,"n_ctx":8192}}`,
+		"after an echo":    `{"input":"` + strings.Repeat(`\"x\" `, 1<<20) + `","error":"` + message + `"}`,
 	} {
 		for _, status := range []int{200, 400} {
 			f := failureOf(t, status, nil, envelope)
@@ -159,6 +181,18 @@ func TestEnvelopes(t *testing.T) {
 	equal(t, "detail", failureOf(t, 400, nil, `{"error":{"message":"a","errors":[{"message":"a"},{"message":"b"}]}}`).Detail(), "a: b")
 	equal(t, "HTML", failureOf(t, 502, nil, "<html><title>Bad gateway</title><p>quota</p>").Detail(), "Bad gateway")
 	equal(t, "no detail", failureOf(t, 502, nil, "").Detail(), "")
+	equal(t, "a bare event", failureOf(t, 200, nil, "event: error").Cause, Overloaded)
+	for _, data := range []string{"busy", `{"message":"busy"}`} {
+		equal(t, "an event's detail", failureOf(t, 200, nil, "event: error\ndata: "+data+"\n\n").Detail(), "busy")
+	}
+	equal(t, "indented", failureOf(t, 400, nil, `  ["a\/b c"] `).Detail(), "a/b c")
+	equal(t, "a code's link", failureOf(t, 400, nil, `{"code":"Bad:http://x/quota"}`).Cause, Invalid)
+	equal(t, "a name alone", failureOf(t, 200, nil, `{"throttlingException":{}}`).Cause, RateLimited)
+	equal(t, "an empty object in an error", failureOf(t, 200, nil, `{"error":{"a":{"b":{}}}}`).Cause, Overloaded)
+	equal(t, "a structured code", failureOf(t, 400, nil, `{"code":["quota"],"type":{"quota":1}}`).Cause, Invalid)
+	equal(t, "a code that is no status", failureOf(t, 504, nil, `{"code":600}`).Cause, TooSlow)
+	equal(t, "a 400 behind a 500", failureOf(t, 500, nil, `{"code":400}`).Cause, Invalid)
+	equal(t, "a 400 is the reply's own", failureOf(t, 400, nil, `{"code":500}`).Cause, Invalid)
 	equal(t, "finish reason", failureOf(t, 200, nil, `{"choices":[{"finish_reason":"error"}]}`).Cause, Overloaded)
 	equal(t, "inner status", failureOf(t, 200, nil, `{"error":{"code":401}}`).Cause, Unauthorized)
 	equal(t, "behind a gateway", failureOf(t, 502, nil, `{"error":{"code":"429"}}`).Cause, RateLimited)
@@ -181,6 +215,23 @@ var figureCases = map[string][2]int{
 	"Too many tokens: the limit is 512. Given: 600":                                                                  {600, 512},
 	"The context is 4096 and you asked for 96 output tokens: the maximum input is 4000. You gave 4001 input tokens.": {4001, 4096},
 	"The prompt (length 5000) is longer than the model length limit of 4096":                                         {5000, 4096},
+	"5000 input tokens; the context is 4096. Again: the context is 4096.":                                            {5000, 4096},
+	"The context is 4096, and 4096 input tokens leave no room.":                                                      {4096, 4096},
+	"The context is 4096. The request has 5000 tokens; lower the output.":                                            {5000, 4096},
+	"The context is 4096, and the request has 5000 tokens, system and user.":                                         {5000, 4096},
+	"The limit is 4096 tokens, and the input has 5000. Count characters to be safe.":                                 {5000, 4096},
+	"Too long: the prompt has 5000 tokens, and the limit is 4096;512 more are allowed with a flag":                   {5000, 4096},
+	"The context is 4096. You sent input text content of 5000 tokens.":                                               {5000, 4096},
+	"The context is 4096, the limit is 1024, and the input has 9000 tokens.":                                         {},
+	"The context is 32 768 tokens, but the prompt has 40 100.":                                                       {},
+	"The context is 4096, and the input has 5000000000 tokens.":                                                      {0, 4096},
+	"The context is 4096, and the input has 1073741824 tokens.":                                                      {1 << 30, 4096},
+	"The context is 4096, and you want 5000 output tokens.":                                                          {0, 4096},
+	"The limit is 4096 tokens. You want 5000 output tokens.":                                                         {},
+	"The context is 4096. The input has 100 tokens.":                                                                 {},
+	"The maximum input prompt is 4096 tokens. The request has 5000.":                                                 {5000, 4096},
+	"The input has 5000 tokens 4096 limit":                                                                           {5000, 4096},
+	"The context is 4096. The input has 5000 tokens; see the input 2nd part.":                                        {5000, 4096},
 	"A conversation of 1200 messages exceeds the limit of 1000":                                                      {},
 	"Prompt length 5200 exceeds the maximum of 4000":                                                                 {}, // in what unit?
 	"Too many tokens in one batch: the limit is 512. Given: 600":                                                     {},
@@ -207,8 +258,13 @@ func TestOverflowFigures(t *testing.T) {
 		equal(t, message, f.Cause, TooLarge)
 		equal(t, message, [2]int{f.Input, f.Window}, want)
 	}
-	f := failureOf(t, 413, nil, `{"error":{"n_prompt_tokens":-5,"n_ctx":1e99}}`)
-	equal(t, "absurd fields", f.Input+f.Window, 0)
+	for fields, want := range map[string][2]int{
+		`"n_prompt_tokens":-5,"n_ctx":8`: {9000, 8192}, `"n_prompt_tokens":1073741825,"n_ctx":8`: {9000, 8192},
+		`"n_prompt_tokens":9,"n_ctx":1e99`: {9000, 8192}, `"n_prompt_tokens":1073741824,"n_ctx":8`: {1 << 30, 8},
+	} {
+		f := failureOf(t, 413, nil, `{"message":"`+tooLong+`",`+fields+`}`)
+		equal(t, "the fields count if both make sense: "+fields, [2]int{f.Input, f.Window}, want)
+	}
 }
 
 func TestAnEchoedPromptCountsForNothing(t *testing.T) {
@@ -220,6 +276,8 @@ func TestAnEchoedPromptCountsForNothing(t *testing.T) {
 		errorBody("Bad role in '" + prompt + "'"),
 		errorBody(`Bad message: "` + prompt + `"`),
 		errorBody("Bad role in `" + prompt),
+		errorBody("Bad role. Your prompt: " + prompt),
+		errorBody(`Bad role in {role "` + prompt + `"}`),
 		errorBody("Bad role [input_value=" + prompt + "]"),
 		errorBody("Bad role. Request body: " + errorBody(prompt)),
 		errorBody(`Bad role in {"role": "x", "content": ` + jsonOf(prompt) + `}, {"content": ` + jsonOf(prompt) + `}`),
@@ -254,6 +312,9 @@ func TestWaits(t *testing.T) {
 		{nil, errorBody("Try again in 80ms."), 80 * time.Millisecond},
 		{nil, errorBody("Try again in 2m3.5s. Thanks"), 123500 * time.Millisecond},
 		{nil, errorBody("Try again in a while: again in 1 hour, 5 minutes"), 65 * time.Minute},
+		{nil, errorBody("Wait 20 Seconds"), 20 * time.Second},
+		{nil, errorBody("Try again in 3 tries, 5s apart, or wait s 5s"), 0},
+		{header{"Retry-After": {"1m30"}}, "", time.Minute},
 		{nil, errorBody("Please wait 20 seconds"), 20 * time.Second},
 		{nil, errorBody("If it was made in the last 5 minutes, wait a moment, or retry after 3 failures"), 0},
 	} {
@@ -271,7 +332,36 @@ func hugeBodies(size int) map[string][]byte {
 	} {
 		bodies[name] = []byte(parts[0] + strings.Repeat(parts[1], size/len(parts[1])))
 	}
+	bodies["exception"] = []byte(`{"error":1,"` + strings.Repeat("A", size) + `Exception":1}`)
 	return bodies
+}
+
+func TestWhatIsReadOfAnErrorIsLimited(t *testing.T) {
+	const last = `"message":"the prompt is too long"`
+	for name, c := range map[string]struct {
+		limit int
+		body  func(n int) string
+	}{
+		"depth":  {11, func(n int) string { return strings.Repeat(`{"error":`, n) + "{" + last }},
+		"fields": {63, func(n int) string { return "{" + strings.Repeat(`"code":1,`, n) + last }},
+		"messages": {7, func(n int) string {
+			return `{"errors":["` + strings.Join(strings.Split("abcdefgh"[:n], ""), `","`) + `"],` + last
+		}},
+		"bytes": {4096 - len("too long"), func(n int) string { return errorBody(strings.Repeat(",", n) + "too long") }},
+	} {
+		equal(t, name+" at the limit", failureOf(t, 400, nil, c.body(c.limit)).Cause, TooLarge)
+		equal(t, name+" past it", failureOf(t, 400, nil, c.body(c.limit+1)).Cause, Invalid)
+	}
+}
+
+func TestAReplyCutAnywhereIsStillAFailure(t *testing.T) {
+	body := []byte(errorBody(`rror - { 'message': "1,000 input tokens: a:// token: Bearer", 'x': '\u00e9'} --token x`))
+	for from := range body {
+		for to := from; to <= len(body); to++ {
+			equal(t, string(body[from:to]), CheckReply(500, nil, body[from:to:to]) != nil, true)
+			_ = CheckReply(200, nil, body[from:to:to]) // which may be either, but must not panic
+		}
+	}
 }
 
 func TestAHugeBodyTakesBoundedMemory(t *testing.T) {

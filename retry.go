@@ -84,7 +84,7 @@ func (t *turn) pause() (time.Duration, bool) {
 		soonest = sooner(soonest, t.retryTime(s))
 	}
 	// A wait need not lead to a call, so the waits have a limit of their own.
-	if soonest.IsZero() || t.ctx.Err() != nil || t.waits >= t.maxAttempts() {
+	if soonest.IsZero() || t.waits >= t.maxAttempts() {
 		return 0, false
 	}
 	if deadline, ok := t.ctx.Deadline(); ok && !soonest.Before(deadline) {

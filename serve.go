@@ -69,7 +69,7 @@ func (t *turn) elect() bool {
 	elected := t.sameLane && t.reconsider()
 	for {
 		switch {
-		case elected && t.ctx.Err() != nil:
+		case t.ctx.Err() != nil:
 			return false
 		case elected && t.claim():
 			return true

@@ -90,3 +90,9 @@ func TestTransportKeepsWhatIsKnown(t *testing.T) {
 		equal(t, "matches another cause", errors.Is(f, Invalid), false)
 	}
 }
+
+func TestTransportReturnsAFailureItself(t *testing.T) {
+	f := limited(1)
+	equal(t, "failure", Transport(f), error(f))
+	equal(t, "a bare cause has no detail", errorAs[*Failure](t, Transport(RateLimited)).Detail(), "")
+}

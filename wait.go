@@ -19,7 +19,7 @@ func headerWait(header map[string][]string) time.Duration {
 		return wait
 	}
 	at, sent := httpDate(after), httpDate(headerValue(header, "Date"))
-	if at.IsZero() || sent.IsZero() {
+	if sent.IsZero() {
 		return 0
 	}
 	return min(max(0, at.Sub(sent)), maxRetryAfter)
@@ -39,10 +39,9 @@ func textWait(text string) time.Duration {
 	text = strings.ToLower(text)
 	for _, cue := range waitCues {
 		for rest, found := text, true; found; {
-			if _, rest, found = strings.Cut(rest, cue); found {
-				if wait := parseWait(strings.TrimLeft(rest, " :~"), 0); wait > 0 {
-					return wait
-				}
+			_, rest, found = strings.Cut(rest, cue)
+			if wait := parseWait(strings.TrimLeft(rest, " :~"), 0); wait > 0 {
+				return wait
 			}
 		}
 	}

@@ -99,7 +99,7 @@ func (w *walk) passOver(v *verdict) bool {
 		if w.notes != nil {
 			w.notes.add(w, *v)
 		}
-		if elected || v.listed() {
+		if v.listed() {
 			return !elected
 		}
 		if w.unlisted == nil {

@@ -1,0 +1,3 @@
+module example.com/laneres/testdata/mutate
+
+go 1.25
