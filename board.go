@@ -18,8 +18,10 @@ type Board struct {
 // two bits of the ID's hash at each level. That hash is computed once, in New,
 // which makes a look-up several times cheaper than one in a sync.Map.
 type entry struct {
+	hash     uint64
 	id       ID
-	standing atomic.Pointer[standing] // what it points to is never written
+	standing atomic.Pointer[standing]   // what it points to is never written
+	verdict  atomic.Pointer[[1]verdict] // see share
 	children [4]atomic.Pointer[entry]
 }
 
@@ -34,7 +36,7 @@ func (b *Board) Reset(id ID) { b.update(&spec{id: id, hash: hashOf(string(id))},
 func (b *Board) find(lane *spec) (*entry, *atomic.Pointer[entry]) {
 	for link, hash := &b.root, lane.hash; ; hash >>= 2 {
 		e := link.Load()
-		if e == nil || e.id == lane.id {
+		if e == nil || e.hash == lane.hash && e.id == lane.id {
 			return e, link
 		}
 		link = &e.children[hash&3]
@@ -50,6 +52,21 @@ func (b *Board) read(lane *spec) *standing {
 	return unmarked
 }
 
+// share returns a list of one verdict, which must not be written. Turn after
+// turn passes over a demoted lane with the same verdict, so they use one copy.
+func (b *Board) share(v *verdict) []verdict {
+	if !v.demoted {
+		return []verdict{*v}
+	}
+	e, _ := b.find(v.lane)
+	last := e.verdict.Load()
+	if last == nil || last[0] != *v {
+		last = &[1]verdict{*v}
+		e.verdict.Store(last)
+	}
+	return last[:]
+}
+
 // update applies a rule to a lane's standing, atomically. It returns the result
 // and whether that is a change. The rule may be run more than once.
 func (b *Board) update(lane *spec, rule func(standing) standing) (*standing, bool) {
@@ -61,7 +78,7 @@ func (b *Board) update(lane *spec, rule func(standing) standing) (*standing, boo
 		}
 		e, link := b.find(lane)
 		if e == nil {
-			e = &entry{id: lane.id}
+			e = &entry{hash: lane.hash, id: lane.id}
 			e.standing.Store(unmarked)
 			if !link.CompareAndSwap(nil, e) {
 				continue

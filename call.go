@@ -30,10 +30,10 @@ type Call struct {
 func (c *Call) Decision() Decision { return c.attempt[0].Decision }
 
 // Lane returns the lane to call.
-func (c *Call) Lane() Lane { return c.Budget().Lane() }
+func (c *Call) Lane() Lane { return Lane{c.attempt[0].Decision.lane} }
 
 // Budget returns that lane's budget for this call.
-func (c *Call) Budget() Budget { return c.attempt[0].Decision.budget }
+func (c *Call) Budget() Budget { return c.attempt[0].Decision.Budget() }
 
 // String describes the call's decision.
 func (c *Call) String() string { return c.Decision().String() }
@@ -121,7 +121,7 @@ func (c *Call) record(now time.Time) {
 	a, t := &c.attempt[0], c.ticket
 	c.board.update(c.Lane().spec, func(s standing) standing {
 		if a.Outcome == Succeeded {
-			return s.finished(t).held(t, a.Decision.budget, a.Sent, now).released(t)
+			return s.finished(t).held(t, a.Decision.Budget(), a.Sent, now).released(t)
 		}
 		if _, shown := a.Decision.overflowedBy(a.Failure); shown {
 			s = s.overflowed(t, a.Failure.Window, a.Sent, now)

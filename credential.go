@@ -40,35 +40,41 @@ func (m CredentialMap) State(_ context.Context, id CredentialID) (CredentialStat
 	return m[id], nil
 }
 
-// A keyAnswer is what the store said about one key: no reason if it will do.
-type keyAnswer struct {
-	reason Reason
-	err    error
+// reason returns why a key in this state will not do, or 0.
+func (s CredentialState) reason() Reason {
+	switch s {
+	case CredentialAuthorized:
+		return 0
+	case CredentialAbsent:
+		return KeyMissing
+	case CredentialRefused:
+		return KeyRefused
+	}
+	return KeyUnverified
 }
 
-// askStore asks about a key. A forecast takes a present key to be authorized.
-func askStore(ctx context.Context, store Credentials, id CredentialID, forecast bool) keyAnswer {
+// askStore asks about the current lane's key, and remembers the answer. A
+// forecast takes a present key to be authorized.
+func (w walk) askStore() Reason {
 	var state CredentialState
 	var err error
 	switch {
-	case store == nil:
-	case forecast:
+	case w.Credentials == nil:
+	case w.forecast:
 		var present bool
-		if present, err = store.Present(ctx, id); present {
+		if present, err = w.Credentials.Present(w.ctx, w.lane.credential); present {
 			state = CredentialAuthorized
 		}
 	default:
-		state, err = store.State(ctx, id)
+		state, err = w.Credentials.State(w.ctx, w.lane.credential)
 	}
-	switch {
-	case err != nil:
-		return keyAnswer{KeyStoreFailed, err}
-	case state == CredentialAuthorized:
-		return keyAnswer{}
-	case state == CredentialAbsent:
-		return keyAnswer{reason: KeyMissing}
-	case state == CredentialRefused:
-		return keyAnswer{reason: KeyRefused}
+	reason := state.reason()
+	if err != nil {
+		if w.keyErrs == nil {
+			w.keyErrs = map[int16]error{}
+		}
+		reason, w.keyErrs[w.lane.key] = KeyStoreFailed, err
 	}
-	return keyAnswer{reason: KeyUnverified}
+	w.keys.add(w.lane.key, reason)
+	return reason
 }

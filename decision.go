@@ -10,11 +10,14 @@ import (
 // A Decision is the lane that serves a request, with its budget and the reasons
 // why no better lane does. Only a [Resolver] makes one, and it is immutable.
 type Decision struct {
+	// Copying a Decision is a large part of what Resolve costs, so it holds only
+	// what its budget is minted from. The sizes are all within the lane's window.
 	role           Role
-	budget         Budget
-	tokens, output int      // as requested
-	overflow       overflow // the one that last narrowed the budget
+	lane           *spec
+	tokens, output int32 // as requested
+	stated         int32 // the window on the Board, or 0
 	lastResort     bool
+	narrowed       *narrowing
 
 	// skipped has length 0, and its verdicts lie between that and its capacity.
 	// They hold the caller's errors, and there fmt cannot print them.
@@ -27,10 +30,18 @@ func (d Decision) verdicts() []verdict { return d.skipped[:cap(d.skipped)] }
 func (d Decision) Role() Role { return d.role }
 
 // Lane returns the lane that serves.
-func (d Decision) Lane() Lane { return d.budget.mintedFor }
+func (d Decision) Lane() Lane { return Lane{d.lane} }
 
 // Budget returns what the request may use on that lane.
-func (d Decision) Budget() Budget { return d.budget }
+func (d Decision) Budget() Budget {
+	switch {
+	case d.narrowed != nil:
+		return d.narrowed.budget
+	case d.lane == nil:
+		return Budget{}
+	}
+	return mint(d.lane, int(d.output)).within(int(d.stated), int(d.output))
+}
 
 // LastResort reports whether the lane is demoted on the [Board], and serves
 // only because no other lane can.
@@ -49,7 +60,7 @@ func (d Decision) String() string {
 	if d.lastResort {
 		text += " as a last resort"
 	}
-	text += ": " + d.budget.String()
+	text += ": " + d.Budget().String()
 	if skipped := d.skippedText(); skipped != "" {
 		text += "; skipped " + skipped
 	}
@@ -83,7 +94,7 @@ func (d Decision) MarshalJSON() ([]byte, error) {
 		Budget     Budget        `json:"budget"`
 		LastResort bool          `json:"last_resort,omitempty"`
 		Skipped    []refusalView `json:"skipped,omitempty"`
-	}{d.role, d.Lane(), d.budget, d.lastResort, viewsOf(d.Skipped())})
+	}{d.role, d.Lane(), d.Budget(), d.lastResort, viewsOf(d.Skipped())})
 }
 
 // UnmarshalJSON always fails: only a [Resolver] makes decisions.
@@ -91,12 +102,13 @@ func (*Decision) UnmarshalJSON([]byte) error { return errSealed }
 
 // LogValue renders the decision as a flat group.
 func (d Decision) LogValue() slog.Value {
+	budget := d.Budget()
 	return slog.GroupValue(
 		slog.String("role", string(d.role)),
 		slog.String("lane", string(d.Lane().ID())),
-		slog.Int("window", d.budget.window),
-		slog.Int("reserve", d.budget.reserve),
-		slog.Int("payload", d.budget.payload),
+		slog.Int("window", budget.window),
+		slog.Int("reserve", budget.reserve),
+		slog.Int("payload", budget.payload),
 		slog.Bool("last_resort", d.lastResort),
 		slog.String("skipped", d.skippedText()),
 	)

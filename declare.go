@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	maxLanes  = 1 << 14
+	maxLanes  = 1 << 14 // so an int16 can number them
 	maxWindow = 1 << 30
 )
 

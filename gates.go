@@ -2,7 +2,7 @@ package laneres
 
 // gates returns the first reason why the current lane cannot serve, or 0, and
 // notes the particulars in v. No later gate is asked about a refused lane.
-func (w *walk) gates(v *verdict) Reason {
+func (w walk) gates(v *verdict) Reason {
 	if reason := w.configured(v); reason != 0 {
 		return reason
 	}
@@ -18,7 +18,7 @@ func (w *walk) gates(v *verdict) Reason {
 	return w.healthy(v)
 }
 
-func (w *walk) configured(v *verdict) Reason {
+func (w walk) configured(v *verdict) Reason {
 	lane := w.lane
 	if w.Configured != nil && !w.Configured(lane.id) {
 		return NotConfigured
@@ -46,7 +46,7 @@ func (w *walk) configured(v *verdict) Reason {
 	return 0
 }
 
-func (w *walk) permitted(v *verdict) Reason {
+func (w walk) permitted(v *verdict) Reason {
 	switch c := &w.Consent; {
 	case !w.lane.needsConsent():
 	case c.answer == localOnly:
@@ -56,7 +56,7 @@ func (w *walk) permitted(v *verdict) Reason {
 	case c.answer == grantedForScope && (c.scope == "" || c.scope != w.Scope):
 		v.word = w.Scope
 		return OutOfScope
-	case w.lapsed():
+	case c.ends && w.lapsed():
 		return ConsentExpired
 	}
 	if w.Policy != nil {
@@ -67,27 +67,31 @@ func (w *walk) permitted(v *verdict) Reason {
 	return 0
 }
 
-func (w *walk) lapsed() bool {
-	return w.Consent.ends && w.lane.needsConsent() && !w.now().Before(w.Consent.end)
+func (w walk) lapsed() bool {
+	return w.lane.needsConsent() && !w.now().Before(w.Consent.end)
 }
 
-func (w *walk) credentialed(v *verdict) Reason {
+func (w walk) credentialed(v *verdict) Reason {
 	lane := w.lane
 	if lane.credential == "" {
 		return 0
 	}
-	answer, asked := w.keys.get(lane.key)
+	if states, ok := w.Credentials.(CredentialMap); ok && !w.forecast { // which cannot prompt, or fail
+		return states[lane.credential].reason()
+	}
+	reason, asked := w.keys.get(lane.key)
 	if !asked {
-		answer = askStore(w.ctx, w.Credentials, lane.credential, w.forecast)
-		if w.keys.add(lane.key, answer); w.lapsed() { // while the user was at a prompt
+		if reason = w.askStore(); w.Consent.ends && w.lapsed() { // while the user was at a prompt
 			return ConsentExpired
 		}
 	}
-	v.err = answer.err
-	return answer.reason
+	if reason == KeyStoreFailed {
+		v.err = w.keyErrs[lane.key]
+	}
+	return reason
 }
 
-func (w *walk) constructible() Reason {
+func (w walk) constructible() Reason {
 	if w.Constructible != nil && !w.Constructible(w.lane.id) {
 		return NoClient
 	}
@@ -95,8 +99,8 @@ func (w *walk) constructible() Reason {
 }
 
 // healthy hears three witnesses: this turn, the caller, and the Board.
-func (w *walk) healthy(v *verdict) Reason {
-	if s := w.failed[w.lane]; s != nil && s.barred {
+func (w walk) healthy(v *verdict) Reason {
+	if s := w.setback(); s != nil && s.barred {
 		*v = s.verdict
 		return s.reason
 	}
@@ -109,19 +113,19 @@ func (w *walk) healthy(v *verdict) Reason {
 			if v.cause = h.cause; !h.until.IsZero() {
 				v.retryAt, v.wait = h.until, w.until(h.until)
 			}
-			w.backAt = sooner(w.backAt, h.until)
+			v.down = true
 			return Unhealthy
 		}
 	}
 	return w.onBoard(v)
 }
 
-func (w *walk) onBoard(v *verdict) Reason {
+func (w walk) onBoard(v *verdict) Reason {
 	s := w.Board.read(w.lane)
 	w.standing, w.stated = s, 0
 	if s.window.size > 0 {
-		w.stated = s.window.at(w.now())
-		if payload := w.budget().payload; payload < max(1, w.Tokens) {
+		w.stated = min(s.window.at(w.now()), w.lane.window)
+		if payload := mint(w.lane, w.Output).within(w.stated, w.Output).payload; payload < max(1, w.Tokens) {
 			v.cause, v.figures = TooLarge, figures{need: w.Tokens, held: max(0, payload)}
 			return Overflowed
 		}
@@ -130,7 +134,7 @@ func (w *walk) onBoard(v *verdict) Reason {
 		return 0
 	}
 	if wait := w.until(s.rest.until); wait > 0 {
-		v.retryAt, v.wait = s.rest.until, wait
+		v.retryAt, v.wait = s.rest.until, roundUp(wait)
 	} else if !s.resting(w.now()) { // nor is a probe out
 		return 0
 	}

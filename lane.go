@@ -63,7 +63,7 @@ type spec struct {
 	local           bool
 	window, reserve int
 	credential      CredentialID
-	key             int32 // the same for lanes that share a credential
+	index, key      int16 // its place as declared, and a number for its credential
 	quality, weight int
 	price           Price
 	hash            uint64                  // of id

@@ -5,6 +5,12 @@ import "math/bits"
 // An overflow is one payload that was too large, by both sides' counts.
 type overflow struct{ sent, input int }
 
+// A narrowing is a smaller budget, and the overflow that it came from.
+type narrowing struct {
+	budget Budget
+	overflow
+}
+
 // Narrow returns a decision for the same lane with a smaller budget, after the
 // provider refused a payload of sent tokens, by the caller's own count.
 //
@@ -18,16 +24,19 @@ func (d Decision) Narrow(err error, sent int) (Decision, bool) {
 	if !shown || sent <= 0 {
 		return d, false
 	}
-	this := overflow{sent, f.Input}
-	payload := min(this.estimate(budget.room()), this.extrapolate(d.overflow, budget.room()))
-	if d.tokens < sent {
-		payload = max(payload, d.tokens)
+	this, least := overflow{sent, f.Input}, int(d.tokens)
+	payload := this.estimate(budget.room())
+	if d.narrowed != nil && d.narrowed.sent > sent {
+		payload = min(payload, this.extrapolate(d.narrowed.overflow, budget.room()))
+	}
+	if least < sent {
+		payload = max(payload, least)
 	}
 	budget.payload = min(payload, budget.room())
-	if budget.payload >= d.budget.payload || budget.payload < max(1, d.tokens) {
+	if budget.payload >= d.Budget().payload || budget.payload < max(1, least) {
 		return d, false
 	}
-	d.budget, d.overflow = budget, this
+	d.narrowed = &narrowing{budget, this}
 	return d, true
 }
 
@@ -37,7 +46,7 @@ func (d Decision) overflowedBy(f *Failure) (Budget, bool) {
 	if f == nil || f.Cause != TooLarge || f.Input <= 0 || f.Window <= 0 {
 		return Budget{}, false
 	}
-	budget := d.budget.within(f.Window, d.output)
+	budget := d.Budget().within(f.Window, int(d.output))
 	return budget, f.Input > budget.room()
 }
 
@@ -56,13 +65,9 @@ func (o overflow) estimate(room int) int {
 
 // extrapolate follows the line through two overflows down to room, and aims a
 // twentieth under, since text is not evenly dense. A count that did not fall is
-// only where the provider stopped counting, so then it halves. After a first
-// overflow, it returns what was sent.
+// only where the provider stopped counting, so then it halves.
 func (o overflow) extrapolate(earlier overflow, room int) int {
-	switch {
-	case earlier.sent <= o.sent:
-		return o.sent
-	case earlier.input <= o.input:
+	if earlier.input <= o.input {
 		return o.sent / 2
 	}
 	slope := float64(earlier.sent-o.sent) / float64(earlier.input-o.input)

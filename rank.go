@@ -64,10 +64,10 @@ func rank(lanes []Lane, merit func(a, b *spec) int) ranking {
 // the ranking. It does no work for lanes that are never reached.
 type order struct {
 	resolver  *Resolver
-	given     int32 // lanes handed out
-	preferred int   // entries of Prefer used
-	taken     set[*spec]
-	at        int // entries of the ranking used
+	given     int32      // lanes handed out
+	preferred int        // entries of Prefer used
+	taken     set[int16] // by spec.index
+	at        int        // entries of the ranking used
 	lottery   lottery
 }
 
@@ -76,8 +76,8 @@ func (o *order) next(q *Request) (*spec, int32) {
 	for o.preferred < len(q.Prefer) {
 		lane := o.resolver.byID[q.Prefer[o.preferred]]
 		o.preferred++
-		if lane != nil && !o.taken.has(lane) {
-			o.taken.add(lane, struct{}{})
+		if lane != nil && !o.taken.has(lane.index) {
+			o.taken.add(lane.index, struct{}{})
 			o.given++
 			return lane, o.given
 		}
@@ -91,7 +91,7 @@ func (o *order) next(q *Request) (*spec, int32) {
 			lane = o.lottery.next()
 		}
 		o.at++
-		if o.taken.n == 0 || !o.taken.has(lane) {
+		if o.taken.n == 0 || !o.taken.has(lane.index) {
 			o.given++
 			return lane, o.given
 		}

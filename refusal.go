@@ -103,11 +103,10 @@ func costText(l Lane) string {
 
 // roundUp shortens a wait for reading, without making it too short to wait.
 func roundUp(wait time.Duration) time.Duration {
-	unit := time.Second
-	if wait < unit {
-		unit = time.Millisecond
+	if wait < time.Second {
+		return (wait + time.Millisecond - 1) / time.Millisecond * time.Millisecond
 	}
-	return max(wait, (wait + unit - 1).Truncate(unit))
+	return max(wait, (wait+time.Second-1)/time.Second*time.Second)
 }
 
 // Is reports whether target is the refusal's Reason or Cause.

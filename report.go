@@ -36,7 +36,7 @@ type notebook struct {
 	verdicts []verdict
 }
 
-func (n *notebook) add(w *walk, v verdict) {
+func (n *notebook) add(w walk, v verdict) {
 	row := Row{Lane: Lane{w.lane}}
 	passed := func(g Gate) bool { return v.reason == 0 || v.reason.facts().gate > g }
 	s := w.Board.read(w.lane)

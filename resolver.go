@@ -32,13 +32,13 @@ func New(lanes ...Declaration) (*Resolver, error) {
 
 func build(lanes []Declaration) *Resolver {
 	r := &Resolver{lanes: make([]Lane, len(lanes)), byID: make(map[ID]*spec, len(lanes))}
-	keys := map[CredentialID]int32{}
+	keys := map[CredentialID]int16{}
 	for i := range lanes {
 		lane := specOf(&lanes[i])
 		if keys[lane.credential] == 0 {
-			keys[lane.credential] = int32(i + 1)
+			keys[lane.credential] = int16(i + 1)
 		}
-		lane.key = keys[lane.credential]
+		lane.index, lane.key = int16(i), keys[lane.credential]
 		r.lanes[i], r.byID[lane.id] = Lane{lane}, lane
 	}
 	r.ranked[Open], r.ranked[Bounded] = rank(r.lanes, forOpenWork), rank(r.lanes, forBoundedWork)
@@ -60,8 +60,8 @@ func (r *Resolver) Lanes() []Lane {
 // The error is a *[Refusal], the context's error, or a plain error for a
 // malformed request.
 func (r *Resolver) Resolve(ctx context.Context, req Request) (d Decision, err error) {
-	var w walk
-	if err := w.start(ctx, r, &req); err != nil {
+	w := walk{&req, new(progress)}
+	if err := w.start(ctx, r); err != nil {
 		return Decision{}, err
 	}
 	if !w.next() {
@@ -75,9 +75,8 @@ func (r *Resolver) Resolve(ctx context.Context, req Request) (d Decision, err er
 // line. It never reads a key, so it never prompts, and it gives no budget. It
 // differs from Resolve only where a stored key turns out not to be authorized.
 func (r *Resolver) Name(ctx context.Context, req Request) (Lane, error) {
-	var w walk
-	w.forecast = true
-	if err := w.start(ctx, r, &req); err != nil {
+	w := walk{&req, &progress{forecast: true}}
+	if err := w.start(ctx, r); err != nil {
 		return Lane{}, err
 	}
 	if !w.next() {
@@ -90,15 +89,15 @@ func (r *Resolver) Name(ctx context.Context, req Request) (Lane, error) {
 // happened to each. That no lane can serve is an answer, not an error.
 func (r *Resolver) Explain(ctx context.Context, req Request) (Report, error) {
 	var notes notebook
-	w := walk{forecast: true, notes: &notes}
-	if err := w.start(ctx, r, &req); err != nil {
+	w := walk{&req, &progress{forecast: true, notes: &notes}}
+	if err := w.start(ctx, r); err != nil {
 		return Report{}, err
 	}
 	report := Report{Role: req.Role}
 	if w.next() {
 		report.Lane, report.LastResort = Lane{w.lane}, w.lastResort
 	}
-	for w.nextInOrder() {
+	for w.next() {
 	}
 	if err := ctx.Err(); err != nil {
 		return Report{}, err

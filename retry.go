@@ -27,7 +27,7 @@ type patience struct {
 
 // due returns when a lane is worth another call after its nth failure in the
 // turn, or the zero time if it is not.
-func (t *turn) due(f *Failure, n int) time.Time {
+func (t turn) due(f *Failure, n int) time.Time {
 	switch {
 	case !f.Cause.facts().retry || n >= callsPerLane:
 		return time.Time{}
@@ -45,11 +45,11 @@ func (t *turn) due(f *Failure, n int) time.Time {
 	return time.Now().Add(time.Duration(t.jitter * float64(backoff)))
 }
 
-func (t *turn) maxWait() time.Duration { return cmp.Or(t.Patience, defaultPatience) }
+func (t turn) maxWait() time.Duration { return cmp.Or(t.Patience, defaultPatience) }
 
 // wait sleeps until some lane is worth a call, and starts the walk again. It
 // returns false, without sleeping, if there is none that the turn can wait for.
-func (t *turn) wait() bool {
+func (t turn) wait() bool {
 	pause, ok := t.pause()
 	if !ok {
 		return false
@@ -74,11 +74,13 @@ func (t *turn) wait() bool {
 }
 
 // pause returns the time until the soonest lane, and whether the turn has it.
-func (t *turn) pause() (time.Duration, bool) {
+func (t turn) pause() (time.Duration, bool) {
 	var soonest time.Time
 	now := time.Now()
-	if !t.backAt.IsZero() {
-		soonest = now.Add(t.until(t.backAt))
+	for i := range t.passed {
+		if v := &t.passed[i]; v.down && !v.retryAt.IsZero() {
+			soonest = sooner(soonest, now.Add(t.until(v.retryAt)))
+		}
 	}
 	for _, s := range t.failed {
 		soonest = sooner(soonest, t.retryTime(s))
@@ -96,7 +98,7 @@ func (t *turn) pause() (time.Duration, bool) {
 
 // retryTime returns when a barred lane may be called again, or the zero time.
 // Retries would only add to the load of a lane that keeps failing its probes.
-func (t *turn) retryTime(s *setback) time.Time {
+func (t turn) retryTime(s *setback) time.Time {
 	if !s.barred || t.Board.read(s.lane).rest.failedProbes >= hopelessFrom {
 		return time.Time{}
 	}

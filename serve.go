@@ -32,8 +32,8 @@ const (
 // Request.Patience. When nothing is left, it returns a *Refusal. The receipt
 // lists every call made, whatever the error.
 func (r *Resolver) Serve(ctx context.Context, req Request, callback func(context.Context, *Call) error) (Receipt, error) {
-	var t turn
-	if err := t.start(ctx, r, &req); err != nil {
+	t := turn{walk{&req, new(progress)}, new(ledger)}
+	if err := t.start(ctx, r); err != nil {
 		return Receipt{}, err
 	}
 	switch {
@@ -55,6 +55,10 @@ func (r *Resolver) Serve(ctx context.Context, req Request, callback func(context
 // A turn is a walk that makes calls.
 type turn struct {
 	walk
+	*ledger
+}
+
+type ledger struct {
 	receipt  Receipt
 	ticket   ticket // for the next call
 	sameLane bool   // the last call narrowed its budget
@@ -62,7 +66,7 @@ type turn struct {
 }
 
 // elect finds the lane for the next call, waiting for one if need be.
-func (t *turn) elect() bool {
+func (t turn) elect() bool {
 	if len(t.receipt.Attempts) >= t.maxAttempts() {
 		return false
 	}
@@ -83,12 +87,12 @@ func (t *turn) elect() bool {
 	}
 }
 
-func (t *turn) maxAttempts() int { return cmp.Or(t.MaxAttempts, defaultAttempts) }
+func (t turn) maxAttempts() int { return cmp.Or(t.MaxAttempts, defaultAttempts) }
 
 // claim takes the ticket for a call to the elected lane. It fails if the lane
 // was due a probe, and the Board has changed since the gates read it.
-func (t *turn) claim() bool {
-	t.ticket = ticket{began: t.standing, repeat: t.failed[t.lane] != nil}
+func (t turn) claim() bool {
+	t.ticket = ticket{began: t.standing, repeat: t.setback() != nil}
 	if t.lastResort || !t.standing.demoted() {
 		return true
 	}
@@ -98,13 +102,13 @@ func (t *turn) claim() bool {
 }
 
 // call makes one call, and enters it in the receipt and on the Board.
-func (t *turn) call(callback func(context.Context, *Call) error) (*Attempt, error) {
+func (t turn) call(callback func(context.Context, *Call) error) (*Attempt, error) {
 	c := &Call{board: t.Board, idle: t.Idle, ticket: t.ticket}
 	a := &c.attempt[0]
 	t.decide(&a.Decision)
 	a.Sent = t.Tokens
-	if s := t.failed[t.lane]; s != nil && s.narrowed.budget.Fits(0) && s.narrowed.budget.payload <= a.Decision.budget.payload {
-		a.Decision.budget, a.Decision.overflow = s.narrowed.budget, s.narrowed.overflow
+	if s := t.setback(); s != nil && s.narrowed != nil && s.narrowed.budget.payload <= a.Decision.Budget().payload {
+		a.Decision.narrowed = s.narrowed
 	}
 
 	start := t.stopwatch()
@@ -125,7 +129,7 @@ func (t *turn) call(callback func(context.Context, *Call) error) (*Attempt, erro
 
 // classify sets the attempt's outcome, and returns the error that the turn
 // would end with.
-func (t *turn) classify(a *Attempt, err error, stalled bool) error {
+func (t turn) classify(a *Attempt, err error, stalled bool) error {
 	if err == nil {
 		a.Outcome = Succeeded
 		return nil
@@ -161,7 +165,7 @@ func ended(ctx context.Context) error {
 }
 
 // setBack notes a failure that the turn goes on from.
-func (t *turn) setBack(a *Attempt) {
+func (t turn) setBack(a *Attempt) {
 	if t.failed == nil {
 		t.failed = map[*spec]*setback{}
 	}
@@ -181,19 +185,19 @@ func (t *turn) setBack(a *Attempt) {
 		s.retryAt, s.wait = t.now().Add(f.RetryAfter), f.RetryAfter
 	}
 
-	narrowed, ok := a.Decision.Narrow(f, a.Sent)
+	smaller, ok := a.Decision.Narrow(f, a.Sent)
 	t.sameLane = ok && s.calls < callsPerLane
 	if s.barred = !t.sameLane; s.barred {
 		s.due = t.due(f, s.calls)
 		t.passed = append(t.passed, s.verdict)
 	} else {
-		s.narrowed = narrowed
+		s.narrowed = smaller.narrowed
 	}
 }
 
 // giveUp returns the error for a turn with nothing left. If MaxAttempts cut the
 // last walk short, that walk has not met every lane that failed.
-func (t *turn) giveUp() error {
+func (t turn) giveUp() error {
 	t.passed = slices.Concat(t.passed, t.demoted)
 	for i := range t.passed {
 		delete(t.failed, t.passed[i].lane)

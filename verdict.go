@@ -14,6 +14,7 @@ type verdict struct {
 	reason  Reason
 	cause   Cause
 	demoted bool // the lane may yet serve, as a last resort
+	down    bool // by the caller's word, until retryAt
 	retryAt time.Time
 	figures
 	err error // from the policy, the store or the lane
@@ -51,10 +52,10 @@ func refusalsOf(verdicts []verdict, role Role, serving Lane) []*Refusal {
 	return refusals
 }
 
-// refuse returns the error for a request that no lane serves. It names the lane
-// whose remedy is most likely to change the answer. The verdicts are in rank
-// order, and there is at least one.
-func refuse(verdicts []verdict, role Role, keptLocal bool) *Refusal {
+// refusalOfAll returns the error for a request that no lane serves. It names the
+// lane whose remedy is most likely to change the answer. The verdicts are in
+// rank order, and there is at least one.
+func refusalOfAll(verdicts []verdict, role Role, keptLocal bool) *Refusal {
 	best := 0
 	for i := range verdicts {
 		if verdicts[i].nearer(&verdicts[best], keptLocal) {

@@ -9,29 +9,37 @@ import (
 
 // A walk takes one request's lanes through the gates. Every entry point is a
 // walk: Resolve and Name stop at the first lane that passes, Explain goes on to
-// the end, and Serve goes on after each failure. It lives on the stack.
+// the end, and Serve goes on after each failure.
+//
+// It is passed by value. Behind a pointer, the request would have to be copied
+// or would escape to the heap.
 type walk struct {
-	Request
-	ctx      context.Context
-	forecast bool      // never read a key
-	notes    *notebook // Explain's; else nil
-	order    order
-	keys     smallMap[int32, keyAnswer] // by spec.key
-	failed   map[*spec]*setback         // Serve's: the lanes that failed in this turn
+	*Request
+	*progress
+}
+
+type progress struct {
+	ctx     context.Context
+	notes   *notebook // Explain's; else nil
+	order   order
+	keys    smallMap[int16, Reason] // what the store said, by spec.key
+	keyErrs map[int16]error
+	failed  map[*spec]*setback // Serve's: the lanes that failed in this turn
+
+	passed   []verdict // only appended to, since it is shared
+	demoted  []verdict // once exhausted: the last resorts
+	unlisted *spec     // the first lane that was no candidate
 
 	// The lane being judged, or elected, and what the healthy gate saw of it.
 	lane       *spec
-	rank       int32
 	standing   *standing
 	stated     int // the window that the Board holds for it, or 0
+	rank       int32
 	lastResort bool
 
-	passed      []verdict // only appended to, since decisions share it
-	unlisted    *spec     // the first lane that was no candidate,
-	whyUnlisted Reason    // and why
-	backAt      time.Time // the soonest end of a Down
-	exhausted   bool      // only demoted lanes are left
-	demoted     []verdict // those
+	forecast    bool // never read a key
+	exhausted   bool // only demoted lanes are left
+	whyUnlisted Reason
 }
 
 // A setback is what a turn knows of a lane that has failed in it.
@@ -39,79 +47,89 @@ type setback struct {
 	verdict
 	barred   bool // not to be called now
 	calls    int
-	due      time.Time // on the real clock: when to call again; zero: never
-	narrowed Decision  // if an overflow has narrowed the budget
+	due      time.Time  // on the real clock: when to call again; zero: never
+	narrowed *narrowing // if an overflow has narrowed the budget
 }
 
-func (w *walk) start(ctx context.Context, r *Resolver, req *Request) error {
+func (w walk) start(ctx context.Context, r *Resolver) error {
 	switch {
 	case r == nil || r.lanes == nil:
 		return errors.New("laneres: the Resolver has no lanes; make it with New or Parse")
 	case ctx == nil:
 		return errors.New("laneres: the context is nil")
 	}
-	w.Request = *req
 	w.ctx, w.order.resolver = ctx, r
 	return w.check()
 }
 
+// setback returns what the turn knows against the current lane, or nil.
+func (w walk) setback() *setback {
+	if w.failed == nil {
+		return nil
+	}
+	return w.failed[w.lane]
+}
+
 // restart begins again at the first lane. Keys are not asked about twice.
-func (w *walk) restart() {
+func (w walk) restart() {
 	w.order = order{resolver: w.order.resolver}
-	w.passed, w.backAt, w.exhausted = nil, time.Time{}, false
+	w.passed, w.exhausted, w.lastResort = nil, false, false
 }
 
 // next elects the next lane that may serve. It returns false if there is none,
 // or if the context has ended.
-func (w *walk) next() bool { return w.nextInOrder() || w.nextDemoted() }
-
-func (w *walk) nextInOrder() bool {
-	var v verdict
-	if w.passOver(&v) {
-		if first := v; w.passOver(&v) {
-			w.passOverMore(first, v)
-		} else {
-			w.passed = append(w.passed, first)
-		}
+func (w walk) next() bool {
+	var first verdict
+	if w.passOver(&first) {
+		w.passOverMore(&first)
 	}
-	return w.lane != nil
+	return w.lane != nil || w.nextDemoted()
 }
 
 // passOverMore gathers verdicts on the stack, so that a few allocate only once.
-func (w *walk) passOverMore(first, v verdict) {
-	var stack [few]verdict
-	passed := append(stack[:0], first, v)
-	for w.passOver(&v) {
-		passed = append(passed, v)
+func (w walk) passOverMore(first *verdict) {
+	var v verdict
+	more := w.passOver(&v)
+	if !more && w.passed == nil {
+		w.passed = w.Board.share(first)
+		return
+	}
+	passed := append(make([]verdict, 0, few), *first)
+	for ; more; more = w.passOver(&v) {
+		passed, v = append(passed, v), verdict{}
 	}
 	w.passed = append(w.passed, passed...)
 }
 
 // passOver judges lanes until a candidate is refused, and then returns true with
-// the verdict in v. Otherwise the current lane is elected, or nil.
-func (w *walk) passOver(v *verdict) bool {
+// the verdict in v, which must be empty. Otherwise the current lane is elected,
+// or nil.
+func (w walk) passOver(v *verdict) bool {
 	for w.ctx.Err() == nil {
-		if w.lane, w.rank = w.order.next(&w.Request); w.lane == nil {
+		if w.lane, w.rank = w.order.next(w.Request); w.lane == nil {
 			return false
 		}
-		*v = verdict{}
-		elected := w.judge(v, w.gates(v))
+		reason := w.gates(v)
+		if reason != 0 {
+			w.refuse(v, reason)
+		}
 		if w.notes != nil {
 			w.notes.add(w, *v)
 		}
 		if v.listed() {
-			return !elected
+			return reason != 0
 		}
 		if w.unlisted == nil {
 			w.unlisted, w.whyUnlisted = v.lane, v.reason
 		}
+		*v = verdict{}
 	}
 	w.lane = nil
 	return false
 }
 
 // nextDemoted elects a lane that the Board has moved behind all the others.
-func (w *walk) nextDemoted() bool {
+func (w walk) nextDemoted() bool {
 	if !w.exhausted {
 		w.exhausted = true
 		w.demoted, w.passed = partition(w.passed)
@@ -141,7 +159,7 @@ func partition(verdicts []verdict) (demoted, refused []verdict) {
 
 // reconsider judges the current lane again. The caller is asked again only if
 // a call has been made since, which takes time and may have spent money.
-func (w *walk) reconsider() bool {
+func (w walk) reconsider() bool {
 	var v verdict
 	var reason Reason
 	if w.failed != nil {
@@ -149,46 +167,39 @@ func (w *walk) reconsider() bool {
 	} else {
 		reason = w.onBoard(&v)
 	}
-	elected := w.judge(&v, reason)
-	if !elected {
-		w.passed = append(w.passed, v)
-	}
-	return elected
-}
-
-// judge completes the verdict on the current lane, and reports whether the lane
-// is elected.
-func (w *walk) judge(v *verdict, reason Reason) bool {
-	w.lastResort = reason == Demoted && w.exhausted
-	if reason == 0 || w.lastResort {
+	if w.lastResort = reason == Demoted && w.exhausted; reason == 0 || w.lastResort {
 		return true
 	}
+	w.refuse(&v, reason)
+	w.passed = append(w.passed, v)
+	return false
+}
+
+// refuse completes the verdict on the current lane.
+func (w walk) refuse(v *verdict, reason Reason) {
 	v.lane, v.rank, v.reason = w.lane, w.rank, reason
-	if s := w.failed[w.lane]; s != nil && reason == Demoted {
+	if s := w.setback(); s != nil && reason == Demoted {
 		*v = s.verdict // what the turn saw for itself says more
 	} else if s != nil && reason == Unhealthy {
 		v.err = s.err
 	}
 	v.demoted = reason == Demoted
-	return false
 }
 
 // decide fills in the decision for the elected lane.
-func (w *walk) decide(d *Decision) {
-	d.role, d.tokens, d.output = w.Role, w.Tokens, w.Output
-	d.budget, d.lastResort = w.budget(), w.lastResort
+func (w walk) decide(d *Decision) {
+	d.role, d.lane, d.lastResort = w.Role, w.lane, w.lastResort
+	d.tokens, d.output, d.stated = int32(w.Tokens), int32(w.Output), int32(w.stated)
 	d.skipped = w.passed[:0:len(w.passed)]
 }
 
-func (w *walk) budget() Budget { return mint(w.lane, w.Output).within(w.stated, w.Output) }
-
 // refusal returns the error for a walk that has elected nothing.
-func (w *walk) refusal() error {
+func (w walk) refusal() error {
 	if err := w.ctx.Err(); err != nil {
 		return err
 	}
 	if len(w.passed) == 0 {
 		return (&verdict{lane: w.unlisted, reason: w.whyUnlisted}).refusal(w.Role, Lane{})
 	}
-	return refuse(w.passed, w.Role, w.Consent.answer == localOnly)
+	return refusalOfAll(w.passed, w.Role, w.Consent.answer == localOnly)
 }
