@@ -189,3 +189,15 @@ func TestPastedKeysAreReportedInOrder(t *testing.T) {
 		wantText(t, line, "meta."+names[i]+":")
 	}
 }
+
+func TestParseRefusesTwoSpellingsOfAWord(t *testing.T) {
+	parse := func(fields string) error {
+		const rest = `"cost":"free","window":2,"reserve":1,`
+		return errorOf(Parse([]byte(`[{"id":"a",` + rest + `"roles":["chat"],"features":["eu"]},` + "\n" + `{"id":"b",` + rest + fields + `}]`)))
+	}
+	wantError(t, parse(`"roles":["Chat"]`), `line 2: lane 2 "b": roles: "Chat" is spelt "chat" earlier`)
+	wantError(t, parse(`"features":["eu."]`), `features: "eu." is spelt "eu"`)
+	wantError(t, parse(`"roles":[" code"]`), "has space around it")
+	wantError(t, parse(`"roles":[null]`), "is empty")
+	equal(t, "a role and a feature are apart", parse(`"roles":["chat","EU"]`), nil)
+}

@@ -29,7 +29,7 @@ func Parse(data []byte) (*Resolver, error) {
 	if offset, problem := checkSyntax(data, start); problem != "" {
 		return nil, fmt.Errorf("laneres: line %d: %s", 1+bytes.Count(data[:offset], []byte("\n")), problem)
 	}
-	var p parser
+	p := parser{spellings: map[[2]string]string{}}
 	for m := range members(data[start:]) {
 		if len(p.lanes) == maxLanes {
 			return nil, errTooManyLanes
@@ -69,6 +69,8 @@ type parser struct {
 	lanes  []Declaration
 	places [][]place // for each lane: itself, then its fields; nil if it could not be read
 	faults []placedFault
+
+	spellings map[[2]string]string // of each role and feature, by field and folded word
 }
 
 type place struct {
@@ -108,7 +110,7 @@ const laneFields = "id, name, cost, local, window, reserve, credential, roles, f
 
 // field reads one field of a lane, and reports whether there is such a field.
 func (p *parser) field(d *Declaration, field string, m member) bool {
-	const text, whole, list = "a string", "a whole number, such as 4096", "an array of strings"
+	const text, whole = "a string", "a whole number, such as 4096"
 	switch field {
 	case "id":
 		decode(p, m, field, &d.ID, text)
@@ -125,9 +127,9 @@ func (p *parser) field(d *Declaration, field string, m member) bool {
 	case "credential":
 		decode(p, m, field, &d.Credential, text)
 	case "roles":
-		decode(p, m, field, &d.Roles, list)
+		decodeWords(p, m, field, &d.Roles)
 	case "features":
-		decode(p, m, field, &d.Features, list)
+		decodeWords(p, m, field, &d.Features)
 	case "quality":
 		decode(p, m, field, &d.Quality, whole)
 	case "weight":
@@ -196,6 +198,25 @@ func (p *parser) object(object member, field string, fold func(string) string, v
 func decode[T any](p *parser, m member, field string, into *T, want string) {
 	if json.Unmarshal(m.value, into) != nil {
 		p.fail(m, field, "must be "+want+", not "+excerpt(string(m.value)))
+	}
+}
+
+// decodeWords reads roles or features. They match exactly, so a slip in one
+// would take its lane out of service in silence.
+func decodeWords[T ~string](p *parser, m member, field string, into *[]T) {
+	decode(p, m, field, into, "an array of strings")
+	for _, w := range *into {
+		word := string(w)
+		key := [2]string{field, strings.ToLower(strings.Trim(word, " ."))}
+		switch earlier := cmp.Or(p.spellings[key], word); {
+		case word == "" || word != strings.TrimSpace(word):
+			p.fail(m, field, quote(word)+" is empty, or has space around it")
+			return
+		case word != earlier:
+			p.fail(m, field, quote(word)+" is spelt "+quote(earlier)+" earlier in the file, and the two would not match")
+			return
+		}
+		p.spellings[key] = word
 	}
 }
 
