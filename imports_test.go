@@ -6,6 +6,7 @@ import (
 	"go/parser"
 	"go/token"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -71,4 +72,11 @@ func rootOf(e ast.Expr) (name string) {
 		return name == ""
 	})
 	return name
+}
+
+func TestNoProviderIsNamed(t *testing.T) {
+	provider := regexp.MustCompile(`(?i)openai|anthropic|claude|gpt|gemini|google|azure|bedrock|mistral|cohere|groq|deepseek|llama|openrouter`)
+	for _, name := range must(build.ImportDir(".", 0)).GoFiles {
+		equal(t, "a provider in "+name, string(provider.Find(must(os.ReadFile(name)))), "")
+	}
 }
