@@ -104,9 +104,9 @@ func costText(l Lane) string {
 // roundUp shortens a wait for reading, without making it too short to wait.
 func roundUp(wait time.Duration) time.Duration {
 	if wait < time.Second {
-		return (wait + time.Millisecond - 1) / time.Millisecond * time.Millisecond
+		return (wait + time.Millisecond - 1).Truncate(time.Millisecond)
 	}
-	return max(wait, (wait+time.Second-1)/time.Second*time.Second)
+	return max(wait, (wait + time.Second - 1).Truncate(time.Second))
 }
 
 // Is reports whether target is the refusal's Reason or Cause.

@@ -159,7 +159,7 @@ func TestARowSaysNothingOfGatesThatWereNotReached(t *testing.T) {
 	report := must(r.Explain(background, r.req))
 	var rows []string
 	for _, row := range report.Rows {
-		rows = append(rows, fmt.Sprint(row.Assumed, row.Detail))
+		rows = append(rows, fmt.Sprintf("%v%s", row.Assumed, row.Detail))
 	}
 	equal(t, "assumed, and detail", strings.Join(rows, " "), "[]warm [] [credentialed] [] []")
 	wantText(t, report.String(), "-              -          remedy: use-local\n", " -\n  down", "overloaded; remedy: wait; last failure: too-slow")
