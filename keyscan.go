@@ -13,10 +13,11 @@ type sighting struct {
 
 // scanKeys reports the keys in text, in order, in one pass. It knows no file
 // format: a word before ':' or '=' is a name, and what follows is its value.
-// The value of a secret's name is a key if accept says so.
-func scanKeys(text string, accept func(value string, minLength int) bool, found func(sighting)) {
+// With suspects, it also reports values that only could be keys, and then any
+// key within them.
+func scanKeys(text string, suspects bool, found func(sighting)) {
 	name, label := "", "" // label is the X of "name: X", which "value: Y" may follow
-	judged := 0           // values before this have been looked at
+	judged := 0           // the end of the last value, which may be a nested name with its ':'
 	for i := 0; i < len(text); {
 		if !is(text[i], letter|digit) {
 			if text[i] == '\\' && i+1 < len(text) && strings.IndexByte("nrt", text[i+1]) >= 0 {
@@ -44,13 +45,17 @@ func scanKeys(text string, accept func(value string, minLength int) bool, found 
 			word = cmp.Or(label, word)
 		}
 		name, label = word, ""
-		for minLength := secretLength(name); minLength > 0 && separator >= judged; separator = nextInList(text, name, judged) {
+		for minLength := secretLength(name); minLength > 0 && separator >= judged-1; separator = nextInList(text, name, judged) {
 			start, judged = valueAfter(text, separator)
-			if strings.HasPrefix(text[judged:], "(") || !accept(text[start:judged], minLength) { // a call fetches the key
+			if strings.HasPrefix(text[judged:], "(") { // a call fetches the key
+				break
+			}
+			if value := text[start:judged]; secretValue(value, minLength) {
+				i = judged // a suspect is read on, as it may name the next key
+			} else if !suspects || !suspectValue(value) {
 				break
 			}
 			found(sighting{name, start, judged})
-			i = judged
 		}
 	}
 }
@@ -116,7 +121,7 @@ func listDash(text string, i int) bool {
 // holdsKey reports whether there is a key anywhere in text.
 func holdsKey(text string) (held bool) {
 	if len(text) >= minNamedSecret {
-		scanKeys(text, secretValue, func(sighting) { held = true })
+		scanKeys(text, false, func(sighting) { held = true })
 	}
 	return held
 }

@@ -27,6 +27,7 @@ var (
 )
 
 const (
+	minSuspect     = 6  // for masking, which errs toward hiding
 	minKeyBody     = 16 // after a known prefix
 	minNamedSecret = 12 // under a name that says it is a secret
 	minOpaque      = 20 // under a name that merely ends in "key"
@@ -203,4 +204,10 @@ func secretValue(value string, minLength int) bool {
 	path := strings.Contains(value, "/") && first == strings.ToLower(first) && len(first) > 2 && skip(first, 0, inWord) == len(first)
 	reference := path || strings.Contains(value, "://") || strings.HasPrefix(value, "arn:")
 	return !reference && scrambled(value, max(16, minLength)) && !wordy(value) && !placeholder(value)
+}
+
+// suspectValue reports whether the value of a secret's setting is anything more
+// than a short word.
+func suspectValue(value string) bool {
+	return len(value) >= minNamedSecret || len(value) >= minSuspect && skip(value, 0, letter) < len(value)
 }

@@ -127,6 +127,11 @@ func TestMasking(t *testing.T) {
 		"token=abcdefghijk, key=a1234, sk-abc, abcdefghij01234, a Bearer secret, //@h, //h": "",
 		"two\nlines": "two lines",
 
+		"secret: api_key: abc123":                     "secret: [masked] [masked]",
+		"key: my_api_key = correcthorsebattery":       "key: [masked] = [masked]",
+		"token: --api-key abc123":                     "token: [masked] [masked]",
+		"key=~/" + madeUpKey("sk-", 40) + "~, denied": "key=[masked], denied",
+
 		"invalid token: expected a value":                     "",
 		"max_tokens: 100000 exceeds 8192":                     "",
 		"ContextWindowExceededError for Qwen3-235B-A22B-fp8":  "",

@@ -7,14 +7,11 @@ const masked = "[masked]"
 // mask hides whatever in text could be a key. Unlike a search for keys, it
 // errs toward hiding. It returns text itself if there is nothing to hide.
 func mask(text string) string {
-	const shortest = 6
-	if len(text) < shortest {
+	if len(text) < minSuspect {
 		return text
 	}
 	named := masker{text: text}
-	scanKeys(text, func(value string, _ int) bool {
-		return len(value) >= 2*shortest || len(value) >= shortest && skip(value, 0, letter) < len(value)
-	}, func(key sighting) { named.hide(key.start, key.end) })
+	scanKeys(text, true, func(key sighting) { named.hide(key.start, key.end) })
 
 	text = named.String()
 	opaque := masker{text: text}
@@ -23,7 +20,7 @@ func mask(text string) string {
 		if password := passwordEnd(text, i, end); password > 0 {
 			opaque.hide(i+len("//"), password)
 			end = password
-		} else if token := text[i:end]; opaqueToken(token) || len(token) > shortest && opaque.expectsKey(i) {
+		} else if token := text[i:end]; opaqueToken(token) || len(token) > minSuspect && opaque.expectsKey(i) {
 			opaque.hide(i, end)
 		}
 		i = end
@@ -77,6 +74,9 @@ type masker struct {
 }
 
 func (m *masker) hide(start, end int) {
+	if start < m.copied { // within a span that is hidden already
+		return
+	}
 	m.out = append(append(m.out, m.text[m.copied:start]...), masked...)
 	m.copied = end
 }

@@ -25,7 +25,7 @@ func FindPlaintext(source string, content []byte) []Exposure {
 	var exposures []Exposure
 	text := string(content)
 	line, counted := 1, 0
-	scanKeys(text, secretValue, func(key sighting) {
+	scanKeys(text, false, func(key sighting) {
 		line += strings.Count(text[counted:key.start], "\n")
 		counted = key.start
 		// A clone, so that the name does not keep the text and its keys alive.

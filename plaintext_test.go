@@ -15,6 +15,8 @@ var exposureCases = []struct{ text, name string }{ // KEY stands for each key in
 	{`{"api_keys": ["KEY"]}`, "api_keys"},
 	{"llm:\n  api-key: KEY # mine\n", "api-key"},
 	{"llm:\n  secret: >-\n    KEY\n", "secret"},
+	{"secret:\n  api_key: KEY\n", "api_key"},
+	{"token:\n  secret:\n    token: KEY\n", "token"},
 	{"api_keys:\n- KEY\n", "api_keys"},
 	{"[llm]\r\nauth.token = 'KEY'\r\n", "auth.token"},
 	{"\uFEFFexport MISTRAL_KEY=KEY;\n", "MISTRAL_KEY"},
