@@ -265,6 +265,26 @@ func TestABoardGoesByIDAndBelongsToItsOwner(t *testing.T) {
 	equal(t, "another tenant", r.name(), ids[100])
 }
 
+func TestLanesWhoseHashesCollideAreKeptApart(t *testing.T) {
+	const first, second = "dd5dyrrxvbj7o", "6wa4ey6cw5upj" // the same under 64-bit FNV-1a
+	r := rigOf(first, second)
+	r.play(script{first: {Unauthorized}})
+	equal(t, "first", r.row(first).LastFailure, Unauthorized)
+	equal(t, "second", r.row(second).LastFailure, 0)
+}
+
+func TestEachDecisionKeepsTheRestThatItSaw(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+		fail(RateLimited)
+		before := must(r.Resolve(background, r.req))
+		time.Sleep(time.Second)
+		fail(OutOfQuota)
+		after := must(r.Resolve(background, r.req))
+		equal(t, "before", before.Skipped()[0].Cause, RateLimited)
+		equal(t, "after", after.Skipped()[0].Cause, OutOfQuota)
+	})
+}
+
 func TestARejectedKeyOutranksAWait(t *testing.T) {
 	r := rigOf("a", "b")
 	r.play(script{"a": {limited(time.Hour)}})

@@ -129,6 +129,7 @@ func TestMasking(t *testing.T) {
 
 		"secret: api_key: abc123":                     "secret: [masked] [masked]",
 		"key: my_api_key = correcthorsebattery":       "key: [masked] = [masked]",
+		"GET https://me:opensesame@h.example":         "GET https://[masked]@h.example",
 		"token: --api-key abc123":                     "token: [masked] [masked]",
 		"key=~/" + madeUpKey("sk-", 40) + "~, denied": "key=[masked], denied",
 

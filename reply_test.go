@@ -212,6 +212,7 @@ var figureCases = map[string][2]int{
 	"prompt and max_tokens exceed the context limit: 3000 + 2000 > 4096":                                             {3000, 4096},
 	"You requested 1000 output tokens and your prompt has 3500 input tokens. The context length is 4096.":            {3500, 4096},
 	"prompt_tokens (5000) must be less than max_seq_len (4096)":                                                      {5000, 4096},
+	"The prompt is too long: 5000 input tokens.":                                                                     {0, 0},
 	"Too many tokens: the limit is 512. Given: 600":                                                                  {600, 512},
 	"The context is 4096 and you asked for 96 output tokens: the maximum input is 4000. You gave 4001 input tokens.": {4001, 4096},
 	"The prompt (length 5000) is longer than the model length limit of 4096":                                         {5000, 4096},
@@ -375,4 +376,10 @@ func TestAHugeBodyTakesBoundedMemory(t *testing.T) {
 			t.Errorf("%s: error %v, and %d bytes allocated", name, err, used)
 		}
 	}
+}
+
+func TestAReplyWithNoMessageTakesItsDetailFromItsWrapping(t *testing.T) {
+	wrapped := fmt.Errorf("listing models: %w", CheckReply(503, nil, nil))
+	receipt, _ := rigOf("a").serve(script{"a": {wrapped}}.callback())
+	wantText(t, receipt.Attempts[0].Failure.Detail(), "listing models")
 }

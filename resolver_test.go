@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"testing"
 	"time"
@@ -69,8 +70,10 @@ func TestEachKeyIsAskedAboutOnce(t *testing.T) {
 		_ = call(background, resolverOf(lanes...), Request{Tokens: 1, Credentials: store})
 		equal(t, name, len(store.looked)+len(store.read), 20)
 	}
-	rows := must(resolverOf(lanes...).Explain(background, Request{Credentials: &spyStore{errs: map[CredentialID]error{"key-3": errOwn}}})).Rows
+	failing := &spyStore{errs: map[CredentialID]error{"key-3": errOwn, "key-5": io.EOF}}
+	rows := must(resolverOf(lanes...).Explain(background, Request{Credentials: failing})).Rows
 	wantIs(t, rows[23].Refusal, errOwn)
+	wantIs(t, rows[25].Refusal, io.EOF)
 	wantIs(t, rows[24].Refusal, KeyMissing)
 }
 

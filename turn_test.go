@@ -57,8 +57,9 @@ func TestATurnWaitsForTheSoonestDown(t *testing.T) {
 		start := time.Now()
 		req := Request{Tokens: 1, Health: healthOf(map[ID]Health{
 			"a": Down(Overloaded, start.Add(time.Second)), "b": Down(Overloaded, start.Add(2*time.Second)),
+			"c": Down(Overloaded, time.Time{}),
 		})}
-		must(rigOf("a", "b").Serve(background, req, script{}.callback()))
+		must(rigOf("a", "b", "c").Serve(background, req, script{}.callback()))
 		equal(t, "waited", time.Since(start), time.Second)
 	})
 }
@@ -103,6 +104,25 @@ func TestOnlyTheProbeFreesItsSlot(t *testing.T) {
 		wantIs(t, errorOf(r.Serve(background, alone, script{"a": {errOwn}}.callback())), errOwn)
 		equal(t, "while the probe is out", r.name(), "b")
 		probe(nil)
+	})
+}
+
+func TestAFailedProbeHoldsItsSlotUntilItIsRecorded(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+		fail(RateLimited)
+		time.Sleep(time.Second)
+		// The clock is read between the callback's return and the Board's update.
+		var named []ID
+		failed, req := false, r.req
+		req.Now = func() time.Time {
+			if failed {
+				named = append(named, r.name())
+			}
+			return time.Now()
+		}
+		req.MaxAttempts = 1
+		wantIs(t, errorOf(r.Serve(background, req, func(context.Context, *Call) error { failed = true; return Overloaded })), Overloaded)
+		equal(t, "named by another turn", named[0], "b")
 	})
 }
 
