@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"example.com/laneres/internal/scan"
 )
 
 // Limits on what is read of an error, whatever the size of the body.
@@ -30,23 +32,23 @@ func (c *complaint) read(value []byte, depth int) {
 	value = bytes.TrimSpace(value)
 	switch {
 	case depth > maxDepth:
-	case begins(value, '{') || begins(value, '['):
-		for m := range members(value) {
+	case scan.Begins(value, '{') || scan.Begins(value, '['):
+		for m := range scan.Members(value) {
 			if c.fields < maxFields {
 				c.readField(m, depth)
 			}
 		}
-	case begins(value, '"') || begins(value, '\''):
+	case scan.Begins(value, '"') || scan.Begins(value, '\''):
 		c.readText(unescape(value), depth)
 	case depth == 0:
 		c.readText(string(value[:min(len(value), maxNested)]), depth)
 	}
 }
 
-func (c *complaint) readField(m member, depth int) {
-	kind := errorFields[string(lastLetters(m.name, make([]byte, 32)))]
-	if namesException(m.name) {
-		c.addCode(string(m.name))
+func (c *complaint) readField(m scan.Member, depth int) {
+	kind := errorFields[string(scan.LastLetters(m.Name, make([]byte, 32)))]
+	if namesException(m.Name) {
+		c.addCode(string(m.Name))
 		kind = speaks
 	}
 	if kind == 0 {
@@ -54,10 +56,10 @@ func (c *complaint) readField(m member, depth int) {
 	}
 	c.fields++
 	if kind == speaks {
-		c.read(m.value, depth+1)
+		c.read(m.Value, depth+1)
 		return
 	}
-	text := string(unquoted(m.value[:min(len(m.value), 256)]))
+	text := string(scan.Unquoted(m.Value[:min(len(m.Value), 256)]))
 	number, _ := strconv.Atoi(text)
 	if number < 0 || number > maxWindow {
 		number = 0
@@ -73,7 +75,7 @@ func (c *complaint) readField(m member, depth int) {
 		c.addCode("content filter")
 	case number >= 400 && number < 600:
 		c.status = number
-	case !begins(m.value, '{') && !begins(m.value, '['):
+	case !scan.Begins(m.Value, '{') && !scan.Begins(m.Value, '['):
 		c.addCode(text)
 	}
 }
@@ -81,13 +83,13 @@ func (c *complaint) readField(m member, depth int) {
 // readText takes in a message. Gateways put the upstream's error in theirs, as
 // JSON or as a Python value, and there too only the error's own fields count.
 func (c *complaint) readText(text string, depth int) {
-	if tag, ok := strings.CutPrefix(strings.TrimSpace(text), "<"); ok && skip(tag, 0, digit) == 0 { // "<400>" is no markup
+	if tag, ok := strings.CutPrefix(strings.TrimSpace(text), "<"); ok && scan.Skip(tag, 0, scan.Digit) == 0 { // "<400>" is no markup
 		text = pageTitle(text)
 	}
 	before, nested, after := text, "", ""
 	if at := strings.IndexByte(text, '{'); at >= 0 {
-		if first := skip(text, at+1, space); first < len(text) && is(text[first], quoteMark) {
-			end := valueEnd([]byte(text), at)
+		if first := scan.Skip(text, at+1, scan.Space); first < len(text) && scan.Is(text[first], scan.QuoteMark) {
+			end := scan.ValueEnd([]byte(text), at)
 			before, nested, after = text[:at], text[at:end], text[end:]
 		}
 	}
@@ -101,7 +103,7 @@ func (c *complaint) readText(text string, depth int) {
 }
 
 func (c *complaint) addMessage(text string) {
-	text = strings.TrimSpace(firstWords(text, maxMessage))
+	text = strings.TrimSpace(scan.FirstWords(text, maxMessage))
 	if text != "" && len(c.messages) < few && !slices.Contains(c.messages, text) {
 		c.messages = append(c.messages, text)
 	}
@@ -122,7 +124,7 @@ func pageTitle(page string) string {
 // unescape returns the start of a quoted string's text. Unlike json.Unmarshal,
 // it takes a string that is cut short or in Python's quotes.
 func unescape(quoted []byte) string {
-	rest := string(quoted[1:min(closingQuote(quoted, 0), maxNested)])
+	rest := string(quoted[1:min(scan.ClosingQuote(quoted, 0), maxNested)])
 	var b strings.Builder
 	for {
 		plain, escaped, found := strings.Cut(rest, `\`)

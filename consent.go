@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"example.com/laneres/internal/scan"
 )
 
 // Consent is the user's instruction about spending and about work leaving the
@@ -79,7 +81,7 @@ func (c Consent) MarshalText() ([]byte, error) { return []byte(c.String()), nil 
 // UnmarshalText reads the text form, ignoring white space around it and the
 // case of its keywords. After an error, c grants nothing.
 func (c *Consent) UnmarshalText(text []byte) error {
-	parsed, ok := parseConsent(strings.TrimSpace(strings.TrimPrefix(string(text), byteOrderMark)))
+	parsed, ok := parseConsent(strings.TrimSpace(strings.TrimPrefix(string(text), scan.ByteOrderMark)))
 	if !ok {
 		*c = Consent{}
 		return fmt.Errorf(`laneres: %s is not a consent (use unasked, local-only, or granted [for "SCOPE"] [until RFC-3339-TIME])`,

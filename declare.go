@@ -7,6 +7,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"example.com/laneres/internal/scan"
 )
 
 const (
@@ -118,7 +120,7 @@ func (d *Declaration) checkForKeys(report func(field, problem string)) {
 // beginsAtRandom reports whether a credential is a key with no known prefix. No
 // name begins with 32 random characters, except a UUID, by which some stores go.
 func beginsAtRandom(name string) bool {
-	unbroken, token := name[:skip(name, 0, letter|digit)], name[:skip(name, 0, inToken)]
+	unbroken, token := name[:scan.Skip(name, 0, scan.Letter|scan.Digit)], name[:scan.Skip(name, 0, scan.InToken)]
 	uuid := len(token) == 36 && strings.Count(token, "-") == 4
 	return len(unbroken) >= 32 && scrambled(unbroken, 64) || len(token) >= 32 && jumbled(token, 4) && !uuid
 }

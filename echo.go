@@ -3,6 +3,8 @@ package laneres
 import (
 	"slices"
 	"strings"
+
+	"example.com/laneres/internal/scan"
 )
 
 // withoutEchoes returns a message less the parts that are not the provider's
@@ -16,8 +18,8 @@ func withoutEchoes(text string) string {
 		end := i + 1
 		switch c := text[i]; {
 		case c == 'h' && (strings.HasPrefix(text[i:], "https://") || strings.HasPrefix(text[i:], "http://")):
-			end = skip(text, i, inValue)
-		case (c == '"' || c == '\'' || c == '`') && (i == 0 || !is(text[i-1], letter|digit)):
+			end = scan.Skip(text, i, scan.InValue)
+		case (c == '"' || c == '\'' || c == '`') && (i == 0 || !scan.Is(text[i-1], scan.Letter|scan.Digit)):
 			end = quotationEnd(text, i)
 			if _, field := termOf[strings.Trim(text[i:end], "\"'`")]; field || introducesUpstream(text[:i], inStruct) {
 				b.WriteString(text[i:end])
@@ -37,7 +39,7 @@ func withoutEchoes(text string) string {
 // An apostrophe inside a word closes nothing.
 func quotationEnd(text string, open int) int {
 	for i := open + 1; i < len(text); i++ {
-		if text[i] == text[open] && (i+1 == len(text) || !is(text[i+1], letter)) {
+		if text[i] == text[open] && (i+1 == len(text) || !scan.Is(text[i+1], scan.Letter)) {
 			return i + 1
 		}
 	}

@@ -3,6 +3,8 @@ package laneres
 import (
 	"bytes"
 	"slices"
+
+	"example.com/laneres/internal/scan"
 )
 
 // mayHoldError rules out nearly every success without parsing it.
@@ -32,24 +34,24 @@ func hasPrefix(text []byte, prefix string) bool {
 func errorDocument(body []byte, success bool) (document []byte, found bool) {
 	announced := false // by the event's name
 	for rest := body; ; {
-		if rest = rest[skip(rest, 0, space):]; len(rest) == 0 {
+		if rest = rest[scan.Skip(rest, 0, scan.Space):]; len(rest) == 0 {
 			return body, announced || !success
 		}
-		if begins(rest, '{') || begins(rest, '[') {
-			end := valueEnd(rest, 0)
+		if scan.Begins(rest, '{') || scan.Begins(rest, '[') {
+			end := scan.ValueEnd(rest, 0)
 			if announced || reportsError(rest[:end], 0) {
 				return rest[:end], true
 			}
 			rest = rest[end:]
 			continue
 		}
-		if begins(rest, ',') { // a piece of a streamed array
+		if scan.Begins(rest, ',') { // a piece of a streamed array
 			rest = rest[1:]
 			continue
 		}
 		field, value, _ := bytes.Cut(rest, []byte(":"))
 		value = bytes.TrimLeft(value, " ")
-		if string(field) == "data" && begins(value, '{') || string(field) == "error" && hasPrefix(value, `{"`) {
+		if string(field) == "data" && scan.Begins(value, '{') || string(field) == "error" && hasPrefix(value, `{"`) {
 			announced, rest = announced || string(field) == "error", value
 			continue
 		}
@@ -71,24 +73,24 @@ func errorDocument(body []byte, success bool) (document []byte, found bool) {
 // reportsError reports whether a JSON value says that it is an error, in one of
 // the places where a provider would, and a model's output cannot.
 func reportsError(value []byte, depth int) bool {
-	if depth > 2 || !begins(value, '{') && !begins(value, '[') {
+	if depth > 2 || !scan.Begins(value, '{') && !scan.Begins(value, '[') {
 		return false
 	}
-	for m := range members(value) {
+	for m := range scan.Members(value) {
 		var reports bool
-		switch string(unquoted(m.name)) {
+		switch string(scan.Unquoted(m.Name)) {
 		case "error", "errors", "error_code", "blockReason":
-			reports = filled(m.value, 0)
+			reports = filled(m.Value, 0)
 		case "type", "object", "finish_reason":
-			reports = slices.Contains(errorTypes, string(unquoted(m.value)))
+			reports = slices.Contains(errorTypes, string(scan.Unquoted(m.Value)))
 		case "", "choices", "delta", "promptFeedback":
-			reports = reportsError(m.value, depth+1)
+			reports = reportsError(m.Value, depth+1)
 		case "success":
-			reports = depth == 0 && string(m.value) == "false"
+			reports = depth == 0 && string(m.Value) == "false"
 		case "base_resp":
-			reports = hasStatusCode(m.value)
+			reports = hasStatusCode(m.Value)
 		default:
-			reports = depth == 0 && namesException(m.name)
+			reports = depth == 0 && namesException(m.Name)
 		}
 		if reports {
 			return true
@@ -99,30 +101,27 @@ func reportsError(value []byte, depth int) bool {
 
 // namesException reports whether a field is named for the error that it holds.
 func namesException(name []byte) bool {
-	return len(name) < 64 && bytes.HasSuffix(unquoted(name), []byte("Exception"))
+	return len(name) < 64 && bytes.HasSuffix(scan.Unquoted(name), []byte("Exception"))
 }
 
 // filled reports whether value holds anything but zero values.
 func filled(value []byte, depth int) bool {
-	if depth < 2 && (begins(value, '{') || begins(value, '[')) {
-		for m := range members(value) {
-			if filled(m.value, depth+1) {
+	if depth < 2 && (scan.Begins(value, '{') || scan.Begins(value, '[')) {
+		for m := range scan.Members(value) {
+			if filled(m.Value, depth+1) {
 				return true
 			}
 		}
 		return false
 	}
-	return !slices.Contains(noError, string(unquoted(value[:min(len(value), 32)])))
+	return !slices.Contains(noError, string(scan.Unquoted(value[:min(len(value), 32)])))
 }
 
 func hasStatusCode(value []byte) bool {
-	for m := range members(value) {
-		if string(unquoted(m.name)) == "status_code" {
-			return filled(m.value, 0)
+	for m := range scan.Members(value) {
+		if string(scan.Unquoted(m.Name)) == "status_code" {
+			return filled(m.Value, 0)
 		}
 	}
 	return false
 }
-
-// unquoted returns a string's text as it is written, escapes and all.
-func unquoted(value []byte) []byte { return bytes.Trim(value, `"'`) }

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"example.com/laneres/internal/scan"
 )
 
 // A meaning is what a number in an overflow's message stands for.
@@ -132,7 +134,7 @@ func termsOf(text string) (terms []string, numbers []int) {
 			for part := range strings.SplitSeq(word, "_") {
 				add(termOf[part], 0)
 			}
-		} else if !is(word[0], space|quoteMark) {
+		} else if !scan.Is(word[0], scan.Space|scan.QuoteMark) {
 			add("", 0)
 		}
 	}
@@ -142,18 +144,18 @@ func termsOf(text string) (terms []string, numbers []int) {
 // wordEnd returns the end of the word or the single mark at i. A model's name
 // is one word, and so is a number with commas or spaces between its thousands.
 func wordEnd(text string, i int) int {
-	if !is(text[i], letter|digit) {
+	if !scan.Is(text[i], scan.Letter|scan.Digit) {
 		return i + 1
 	}
-	end := skip(text, i, inWord)
-	for skip(text, i, digit) > i && end < len(text) && (text[end] == ',' || text[end] == ' ') && skip(text, end+1, digit) == end+4 {
-		end = skip(text, end+1, inWord)
+	end := scan.Skip(text, i, scan.InWord)
+	for scan.Skip(text, i, scan.Digit) > i && end < len(text) && (text[end] == ',' || text[end] == ' ') && scan.Skip(text, end+1, scan.Digit) == end+4 {
+		end = scan.Skip(text, end+1, scan.InWord)
 	}
 	return i + len(strings.TrimRight(text[i:end], ".-"))
 }
 
 func wholeNumber(word string) (int, bool) {
-	if !is(word[0], digit) {
+	if !scan.Is(word[0], scan.Digit) {
 		return 0, false
 	}
 	n, err := strconv.Atoi(strings.ReplaceAll(word, ",", ""))

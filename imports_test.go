@@ -6,30 +6,60 @@ import (
 	"go/parser"
 	"go/token"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 )
 
+// library returns the package and those behind it, by folder.
+func library() map[string]*build.Package {
+	packages := map[string]*build.Package{}
+	for _, dir := range append(must(filepath.Glob("internal/*")), ".") {
+		packages[filepath.ToSlash(dir)] = must(build.ImportDir(dir, 0))
+	}
+	return packages
+}
+
+func sourcesOf(p *build.Package) (paths []string) {
+	for _, name := range p.GoFiles {
+		paths = append(paths, filepath.Join(p.Dir, name))
+	}
+	return paths
+}
+
 func TestImportAllowList(t *testing.T) {
-	allowed := strings.Fields(`bytes cmp context encoding/json errors fmt iter log/slog maps math math/bits math/rand/v2
-		slices strconv strings sync sync/atomic text/tabwriter time unicode unicode/utf8`)
-	imports := must(build.ImportDir(".", 0)).Imports
-	if !slices.Equal(imports, allowed) {
-		t.Errorf("the package imports\n%q, and may import exactly\n%q", imports, allowed)
+	const pure = `bytes cmp container/heap container/list encoding/json errors fmt iter maps math math/bits slices strconv
+		strings time unicode unicode/utf8 `
+	also := map[string]string{
+		".":               "context io log/slog math/rand/v2 sync sync/atomic text/tabwriter breaker limit reply scan secret",
+		"internal/reply":  "scan",
+		"internal/secret": "scan",
+	}
+	for dir, p := range library() {
+		for _, path := range p.Imports {
+			allowed := slices.Contains(strings.Fields(pure+also[dir]), strings.TrimPrefix(path, "example.com/laneres/internal/"))
+			equal(t, dir+" may import "+path, allowed, true)
+		}
 	}
 	for _, path := range must(build.ImportDir("lane", 0)).Imports {
-		equal(t, "the command's import "+path+" is third-party", strings.Contains(path, ".") && path != "example.com/laneres", false)
+		equal(t, "the command's import "+path+" is third-party", strings.Contains(path, ".") && !strings.HasPrefix(path, "example.com/laneres"), false)
 	}
 	equal(t, "go.mod has a require", strings.Contains(string(must(os.ReadFile("go.mod"))), "require"), false)
 }
 
-// The package starts no goroutine and assigns to no package variable.
+// The library starts no goroutine and assigns to no package variable.
 func TestNoGoroutinesOrPackageState(t *testing.T) {
+	for _, p := range library() {
+		wantNoGoroutinesOrState(t, sourcesOf(p))
+	}
+}
+
+func wantNoGoroutinesOrState(t *testing.T, paths []string) {
 	files, globals := token.NewFileSet(), map[string]bool{}
 	var sources []*ast.File
-	for _, name := range must(build.ImportDir(".", 0)).GoFiles {
+	for _, name := range paths {
 		source := must(parser.ParseFile(files, name, nil, 0))
 		sources = append(sources, source)
 		for _, decl := range source.Decls {
@@ -76,7 +106,9 @@ func rootOf(e ast.Expr) (name string) {
 
 func TestNoProviderIsNamed(t *testing.T) {
 	provider := regexp.MustCompile(`(?i)openai|anthropic|claude|gpt|gemini|google|azure|bedrock|mistral|cohere|groq|deepseek|llama|openrouter`)
-	for _, name := range must(build.ImportDir(".", 0)).GoFiles {
-		equal(t, "a provider in "+name, string(provider.Find(must(os.ReadFile(name)))), "")
+	for _, p := range library() {
+		for _, name := range sourcesOf(p) {
+			equal(t, "a provider in "+name, string(provider.Find(must(os.ReadFile(name)))), "")
+		}
 	}
 }

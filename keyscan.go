@@ -3,6 +3,8 @@ package laneres
 import (
 	"cmp"
 	"strings"
+
+	"example.com/laneres/internal/scan"
 )
 
 // A sighting is a key at text[start:end], and the setting it stands under.
@@ -19,7 +21,7 @@ func scanKeys(text string, suspects bool, found func(sighting)) {
 	name, label := "", "" // label is the X of "name: X", which "value: Y" may follow
 	judged := 0           // the end of the last value, which may be a nested name with its ':'
 	for i := 0; i < len(text); {
-		if !is(text[i], letter|digit) {
+		if !scan.Is(text[i], scan.Letter|scan.Digit) {
 			if text[i] == '\\' && i+1 < len(text) && strings.IndexByte("nrt", text[i+1]) >= 0 {
 				i++ // an escape's letter is no part of the next word
 			}
@@ -30,7 +32,7 @@ func scanKeys(text string, suspects bool, found func(sighting)) {
 			continue
 		}
 		start := i
-		i = skip(text, i, inWord)
+		i = scan.Skip(text, i, scan.InWord)
 		word := strings.TrimRight(text[start:i], ".")
 		if keyShaped(word) {
 			found(sighting{name, start, start + len(word)})
@@ -63,7 +65,7 @@ func scanKeys(text string, suspects bool, found func(sighting)) {
 // nextInList returns the index of the ',' or '-' that follows a value of a
 // plural name, which ends at i, or -1.
 func nextInList(text, name string, i int) int {
-	i = skip(text, i, space|quoteMark)
+	i = scan.Skip(text, i, scan.Space|scan.QuoteMark)
 	if name[len(name)-1]|0x20 == 's' && i < len(text) && (text[i] == ',' || listDash(text, i)) {
 		return i
 	}
@@ -79,7 +81,7 @@ func continues(text string, i int) bool {
 // separatorAfter returns the index of the ':' or '=' that makes a name of the
 // word text[start:i], or of the space after a "--flag", or else -1.
 func separatorAfter(text string, start, i int) int {
-	if strings.HasSuffix(text[:start], "--") && i+1 < len(text) && text[i] == ' ' && is(text[i+1], letter|digit|quoteMark) {
+	if strings.HasSuffix(text[:start], "--") && i+1 < len(text) && text[i] == ' ' && scan.Is(text[i+1], scan.Letter|scan.Digit|scan.QuoteMark) {
 		return i
 	}
 	for i < len(text) && strings.IndexByte("\\\"' \t", text[i]) >= 0 {
@@ -104,18 +106,18 @@ func valueAfter(text string, separator int) (start, end int) {
 	for start < len(text) && (strings.IndexByte(lead, text[start]) >= 0 || listDash(text, start)) {
 		start++
 	}
-	end = skip(text, start, inValue)
+	end = scan.Skip(text, start, scan.InValue)
 	for _, scheme := range []string{"bearer", "basic", "token"} {
 		if strings.EqualFold(text[start:end], scheme) && strings.HasPrefix(text[end:], " ") {
 			start = end + 1
-			end = skip(text, start, inValue)
+			end = scan.Skip(text, start, scan.InValue)
 		}
 	}
 	return start, start + len(strings.TrimRight(text[start:end], "."))
 }
 
 func listDash(text string, i int) bool {
-	return text[i] == '-' && i+1 < len(text) && is(text[i+1], space)
+	return text[i] == '-' && i+1 < len(text) && scan.Is(text[i+1], scan.Space)
 }
 
 // holdsKey reports whether there is a key anywhere in text.

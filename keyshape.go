@@ -3,6 +3,8 @@ package laneres
 import (
 	"slices"
 	"strings"
+
+	"example.com/laneres/internal/scan"
 )
 
 // What a key looks like. New, FindPlaintext and the masking all go by these.
@@ -33,49 +35,6 @@ const (
 	minOpaque      = 20 // under a name that merely ends in "key"
 )
 
-// Classes of bytes.
-const (
-	lower = 1 << iota
-	upper
-	digit
-	inWord  // of a setting's name, or of a key with a known prefix
-	inToken // of base64, URL-escaped or partly starred text
-	inValue // of a setting's value
-	space
-	quoteMark
-
-	letter = lower | upper
-)
-
-var classes = func() (table [256]uint8) {
-	for members, class := range map[string]uint8{
-		"abcdefghijklmnopqrstuvwxyz": lower | inWord | inToken | inValue,
-		"ABCDEFGHIJKLMNOPQRSTUVWXYZ": upper | inWord | inToken | inValue,
-		"0123456789":                 digit | inWord | inToken | inValue,
-		"_-":                         inWord | inToken | inValue,
-		".":                          inWord | inValue,
-		"+/*%":                       inToken | inValue,
-		"=:~|!@#$^?":                 inValue,
-		" \t\r\n":                    space,
-		`"'`:                         quoteMark,
-	} {
-		for i := range len(members) {
-			table[members[i]] = class
-		}
-	}
-	return table
-}()
-
-func is(c byte, class uint8) bool { return classes[c]&class != 0 }
-
-// skip returns the index of the first byte from i on that is not in class.
-func skip[T string | []byte](s T, i int, class uint8) int {
-	for i < len(s) && is(s[i], class) {
-		i++
-	}
-	return i
-}
-
 // keyBody returns what follows the prefix of a word that begins as keys do.
 func keyBody(word string) string {
 	if strings.HasPrefix(word, "eyJ") && strings.Count(word, ".") >= 2 { // a JWT
@@ -105,8 +64,8 @@ func keyShaped(word string) bool {
 // versions and dates. A run of longWord letters is taken to be no word.
 func scrambled(s string, longWord int) bool {
 	for i := 0; i < len(s); i++ {
-		end := skip(s, i, letter|digit)
-		if end-i >= longWord || end-i >= 10 && skip(s, i, letter) < end {
+		end := scan.Skip(s, i, scan.Letter|scan.Digit)
+		if end-i >= longWord || end-i >= 10 && scan.Skip(s, i, scan.Letter) < end {
 			return true
 		}
 		i = end
@@ -119,8 +78,8 @@ func scrambled(s string, longWord int) bool {
 func jumbled(s string, every int) bool {
 	flips := 0
 	for i := 1; i < len(s); i++ {
-		a, b := classes[s[i-1]]&(letter|digit), classes[s[i]]&(letter|digit)
-		if a != 0 && b != 0 && a != b && (a != upper || b != lower) {
+		a, b := scan.ClassOf(s[i-1])&(scan.Letter|scan.Digit), scan.ClassOf(s[i])&(scan.Letter|scan.Digit)
+		if a != 0 && b != 0 && a != b && (a != scan.Upper || b != scan.Lower) {
 			flips++
 		}
 	}
@@ -132,11 +91,11 @@ func wordy(s string) bool {
 	var capitals, digits int
 	for i := range len(s) {
 		switch {
-		case is(s[i], upper):
+		case scan.Is(s[i], scan.Upper):
 			capitals++
-		case is(s[i], digit):
+		case scan.Is(s[i], scan.Digit):
 			digits++
-		case skip(s, i, lower)-i > 14:
+		case scan.Skip(s, i, scan.Lower)-i > 14:
 			return false
 		}
 	}
@@ -166,11 +125,11 @@ func secretLength(name string) int {
 		}
 	}
 	// Most names can be told by their last letter.
-	name = strings.TrimRightFunc(name, func(r rune) bool { return !is(byte(r), letter) })
+	name = strings.TrimRightFunc(name, func(r rune) bool { return !scan.Is(byte(r), scan.Letter) })
 	if name == "" || !strings.Contains("ynts", string(name[len(name)-1]|0x20)) {
 		return 0
 	}
-	letters := lastLetters(name, make([]byte, 32))
+	letters := scan.LastLetters(name, make([]byte, 32))
 	ends := func(end string) bool { return string(letters[max(0, len(letters)-len(end)):]) == end }
 	switch {
 	case slices.ContainsFunc(secretNames, ends) && !slices.ContainsFunc(harmlessNames, ends):
@@ -181,19 +140,6 @@ func secretLength(name string) int {
 	return 0
 }
 
-// lastLetters folds the end of a name into buf, so that "apiKey" and "API_KEY"
-// both read "apikey".
-func lastLetters[T string | []byte](name T, buf []byte) []byte {
-	at := len(buf)
-	for i := len(name) - 1; i >= 0 && at > 0; i-- {
-		if is(name[i], letter) {
-			at--
-			buf[at] = name[i] | 0x20
-		}
-	}
-	return buf[at:]
-}
-
 // secretValue reports whether the value of a secret's setting is the secret
 // itself, and not a reference, a path, a URL or a placeholder.
 func secretValue(value string, minLength int) bool {
@@ -201,7 +147,7 @@ func secretValue(value string, minLength int) bool {
 		return false
 	}
 	first, _, _ := strings.Cut(strings.TrimPrefix(value, "/"), "/")
-	path := strings.Contains(value, "/") && first == strings.ToLower(first) && len(first) > 2 && skip(first, 0, inWord) == len(first)
+	path := strings.Contains(value, "/") && first == strings.ToLower(first) && len(first) > 2 && scan.Skip(first, 0, scan.InWord) == len(first)
 	reference := path || strings.Contains(value, "://") || strings.HasPrefix(value, "arn:")
 	return !reference && scrambled(value, max(16, minLength)) && !wordy(value) && !placeholder(value)
 }
@@ -209,5 +155,5 @@ func secretValue(value string, minLength int) bool {
 // suspectValue reports whether the value of a secret's setting is anything more
 // than a short word.
 func suspectValue(value string) bool {
-	return len(value) >= minNamedSecret || len(value) >= minSuspect && skip(value, 0, letter) < len(value)
+	return len(value) >= minNamedSecret || len(value) >= minSuspect && scan.Skip(value, 0, scan.Letter) < len(value)
 }

@@ -1,6 +1,10 @@
 package laneres
 
-import "strings"
+import (
+	"strings"
+
+	"example.com/laneres/internal/scan"
+)
 
 const masked = "[masked]"
 
@@ -16,7 +20,7 @@ func mask(text string) string {
 	text = named.String()
 	opaque := masker{text: text}
 	for i := 0; i < len(text); i++ {
-		end := skip(text, i, inToken)
+		end := scan.Skip(text, i, scan.InToken)
 		if password := passwordEnd(text, i, end); password > 0 {
 			opaque.hide(i+len("//"), password)
 			end = password
@@ -31,9 +35,9 @@ func mask(text string) string {
 // shown returns a name for printing, unless it may be a key in the wrong place.
 // A name that only begins as keys do, like "hf_token", is worth seeing.
 func shown(name string) string {
-	name = firstWords(name, 8*maxName)
+	name = scan.FirstWords(name, 8*maxName)
 	for i := 0; i < len(name); i++ {
-		end := skip(name, i, inToken)
+		end := scan.Skip(name, i, scan.InToken)
 		if end-i >= 24 && jumbled(name[i:end], 6) {
 			return masked
 		}

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"example.com/laneres/internal/scan"
 )
 
 const (
@@ -24,17 +26,17 @@ func Parse(data []byte) (*Resolver, error) {
 	if len(data) > maxFile {
 		return nil, errors.New("laneres: the lanes file is larger than 16 MiB, which is the limit")
 	}
-	data = bytes.TrimPrefix(data, []byte(byteOrderMark))
-	start := skip(data, 0, space)
+	data = bytes.TrimPrefix(data, []byte(scan.ByteOrderMark))
+	start := scan.Skip(data, 0, scan.Space)
 	if offset, problem := checkSyntax(data, start); problem != "" {
 		return nil, fmt.Errorf("laneres: line %d: %s", 1+bytes.Count(data[:offset], []byte("\n")), problem)
 	}
 	p := parser{spellings: map[[2]string]string{}}
-	for m := range members(data[start:]) {
+	for m := range scan.Members(data[start:]) {
 		if len(p.lanes) == maxLanes {
 			return nil, errTooManyLanes
 		}
-		m.offset += start
+		m.Offset += start
 		if p.lane(m); p.gaveUp() {
 			break
 		}
@@ -85,22 +87,22 @@ type placedFault struct {
 
 func (p *parser) gaveUp() bool { return len(p.faults) >= maxFaults }
 
-func (p *parser) fail(m member, field, problem string) {
-	p.faults = append(p.faults, placedFault{fault{len(p.lanes) - 1, field, problem}, m.offset})
+func (p *parser) fail(m scan.Member, field, problem string) {
+	p.faults = append(p.faults, placedFault{fault{len(p.lanes) - 1, field, problem}, m.Offset})
 }
 
-func (p *parser) lane(m member) {
+func (p *parser) lane(m scan.Member) {
 	p.lanes = append(p.lanes, Declaration{})
 	d := &p.lanes[len(p.lanes)-1]
-	places := append(make([]place, 0, few), place{"", m.offset})
-	p.object(m, "", strings.ToLower, func(field string, m member) {
+	places := append(make([]place, 0, few), place{"", m.Offset})
+	p.object(m, "", strings.ToLower, func(field string, m scan.Member) {
 		if p.field(d, field, m) {
-			places = append(places, place{field, m.offset})
+			places = append(places, place{field, m.Offset})
 		} else {
 			p.fail(m, "", "unknown field "+quote(field)+" (the fields are "+laneFields+")")
 		}
 	})
-	if !begins(m.value, '{') {
+	if !scan.Begins(m.Value, '{') {
 		places = nil
 	}
 	p.places = append(p.places, places)
@@ -109,7 +111,7 @@ func (p *parser) lane(m member) {
 const laneFields = "id, name, cost, local, window, reserve, credential, roles, features, quality, price, weight, meta"
 
 // field reads one field of a lane, and reports whether there is such a field.
-func (p *parser) field(d *Declaration, field string, m member) bool {
+func (p *parser) field(d *Declaration, field string, m scan.Member) bool {
 	const text, whole = "a string", "a whole number, such as 4096"
 	switch field {
 	case "id":
@@ -144,8 +146,8 @@ func (p *parser) field(d *Declaration, field string, m member) bool {
 	return true
 }
 
-func (p *parser) price(price *Price, m member) {
-	p.object(m, "price", strings.ToLower, func(field string, m member) {
+func (p *parser) price(price *Price, m scan.Member) {
+	p.object(m, "price", strings.ToLower, func(field string, m scan.Member) {
 		switch field {
 		case "input":
 			decode(p, m, "price.input", &price.Input, "a number")
@@ -157,11 +159,11 @@ func (p *parser) price(price *Price, m member) {
 	})
 }
 
-func (p *parser) meta(m member) map[string]string {
+func (p *parser) meta(m scan.Member) map[string]string {
 	meta := map[string]string{}
-	p.object(m, "meta", strings.Clone, func(name string, m member) {
+	p.object(m, "meta", strings.Clone, func(name string, m scan.Member) {
 		var value string
-		if json.Unmarshal(m.value, &value) != nil {
+		if json.Unmarshal(m.Value, &value) != nil {
 			p.fail(m, "meta."+shown(name), "must be a string")
 		}
 		meta[name] = value
@@ -171,21 +173,21 @@ func (p *parser) meta(m member) map[string]string {
 
 // object visits each field of an object once. Two names are the same field if
 // fold makes them equal.
-func (p *parser) object(object member, field string, fold func(string) string, visit func(string, member)) {
-	if !begins(object.value, '{') {
-		if field == "" || string(object.value) != "null" {
+func (p *parser) object(object scan.Member, field string, fold func(string) string, visit func(string, scan.Member)) {
+	if !scan.Begins(object.Value, '{') {
+		if field == "" || string(object.Value) != "null" {
 			p.fail(object, field, "must be a JSON object")
 		}
 		return
 	}
 	var seen set[string]
-	for m := range members(object.value) {
+	for m := range scan.Members(object.Value) {
 		if p.gaveUp() {
 			return
 		}
-		m.offset += object.offset
+		m.Offset += object.Offset
 		var name string
-		decode(p, member{value: m.name, offset: m.offset}, field, &name, "named by strings")
+		decode(p, scan.Member{Value: m.Name, Offset: m.Offset}, field, &name, "named by strings")
 		if name = fold(name); seen.has(name) {
 			p.fail(m, field, "repeated field "+quote(name))
 			continue
@@ -195,15 +197,15 @@ func (p *parser) object(object member, field string, fold func(string) string, v
 	}
 }
 
-func decode[T any](p *parser, m member, field string, into *T, want string) {
-	if json.Unmarshal(m.value, into) != nil {
-		p.fail(m, field, "must be "+want+", not "+excerpt(string(m.value)))
+func decode[T any](p *parser, m scan.Member, field string, into *T, want string) {
+	if json.Unmarshal(m.Value, into) != nil {
+		p.fail(m, field, "must be "+want+", not "+excerpt(string(m.Value)))
 	}
 }
 
 // decodeWords reads roles or features. They match exactly, so a slip in one
 // would take its lane out of service in silence.
-func decodeWords[T ~string](p *parser, m member, field string, into *[]T) {
+func decodeWords[T ~string](p *parser, m scan.Member, field string, into *[]T) {
 	decode(p, m, field, into, "an array of strings")
 	for _, w := range *into {
 		word := string(w)

@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"errors"
 	"strings"
+
+	"example.com/laneres/internal/scan"
 )
 
 // CheckReply reads a provider's reply. It returns nil for a success, and
@@ -20,7 +22,7 @@ func CheckReply(status int, header map[string][]string, body []byte) error {
 	if success && !mayHoldError(body) {
 		return nil
 	}
-	body = bytes.TrimPrefix(body, []byte(byteOrderMark))
+	body = bytes.TrimPrefix(body, []byte(scan.ByteOrderMark))
 	document, found := errorDocument(body, success)
 	if !found {
 		return nil

@@ -3,6 +3,8 @@ package laneres
 import (
 	"slices"
 	"strings"
+
+	"example.com/laneres/internal/scan"
 )
 
 // causeOf applies the first rule that the reply meets.
@@ -95,9 +97,9 @@ func wordsOf(text string) string {
 	for _, r := range text {
 		var class uint8
 		if r < 0x80 {
-			class = classes[r] & (letter | digit)
+			class = scan.ClassOf(byte(r)) & (scan.Letter | scan.Digit)
 		}
-		if previous != 0 && (class == 0 || previous == lower && class == upper) {
+		if previous != 0 && (class == 0 || previous == scan.Lower && class == scan.Upper) {
 			b.WriteByte(' ')
 		}
 		if previous = class; class != 0 {

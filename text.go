@@ -6,13 +6,13 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"example.com/laneres/internal/scan"
 )
 
 const (
 	maxName    = 256 // bytes of a name that are printed
 	maxExcerpt = 500 // bytes of a message that are kept
-
-	byteOrderMark = "\uFEFF"
 )
 
 // errSealed is what decoding into a sealed type returns.
@@ -34,19 +34,7 @@ func excerpt(message string) string {
 			return ' '
 		}
 		return r
-	}, mask(firstWords(message, 8*maxExcerpt))), maxExcerpt)
-}
-
-// firstWords cuts text between words, since half a key may not look like one,
-// and half a number is another number.
-func firstWords(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	for limit > 0 && is(text[limit-1], inWord|inToken) {
-		limit--
-	}
-	return text[:limit] + "…"
+	}, mask(scan.FirstWords(message, 8*maxExcerpt))), maxExcerpt)
 }
 
 // quote returns the caller's words for use in a sentence of ours.

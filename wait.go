@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"example.com/laneres/internal/scan"
 )
 
 // maxRetryAfter caps a stated wait. No provider's is longer in earnest.
@@ -53,13 +55,13 @@ func textWait(text string) time.Duration {
 func parseWait(text string, bare time.Duration) time.Duration {
 	total := 0.0
 	for text != "" {
-		end := skip(text, 0, digit)
+		end := scan.Skip(text, 0, scan.Digit)
 		if strings.HasPrefix(text[end:], ".") {
-			end = skip(text, end+1, digit)
+			end = scan.Skip(text, end+1, scan.Digit)
 		}
 		amount, err := strconv.ParseFloat(text[:end], 64)
-		start := skip(text, end, space)
-		stop := skip(text, start, letter)
+		start := scan.Skip(text, end, scan.Space)
+		stop := scan.Skip(text, start, scan.Letter)
 		unit := waitUnits[text[start:stop]]
 		if end == len(text) && total == 0 {
 			unit = bare
