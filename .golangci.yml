@@ -6,7 +6,10 @@ linters:
     staticcheck:
       checks: [all]
       # Tests of the package read best without its name before every identifier.
-      dot-import-whitelist: [example.com/laneres, example.com/laneres/docs/examples/internal/servers]
+      dot-import-whitelist:
+        - example.com/laneres
+        - example.com/laneres/internal/testkit
+        - example.com/laneres/docs/examples/internal/servers
 issues:
   max-same-issues: 0
   max-issues-per-linter: 0

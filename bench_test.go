@@ -9,6 +9,7 @@ import (
 	"time"
 
 	. "example.com/laneres"
+	. "example.com/laneres/internal/testkit"
 )
 
 // service returns n paid lanes with a key each, and a request that the first
@@ -29,10 +30,10 @@ func service(n, weight, resting int) *rig {
 	return r
 }
 
-func (r *rig) resolve() { must(r.Resolve(background, r.req)) }
+func (r *rig) resolve() { Must(r.Resolve(background, r.req)) }
 
 func (r *rig) succeed() {
-	must(r.serve(func(_ context.Context, c *Call) error {
+	Must(r.serve(func(_ context.Context, c *Call) error {
 		c.Commit()
 		return c.Spend(1000)
 	}))
@@ -60,10 +61,10 @@ func TestAllocations(t *testing.T) {
 		"Serve":                           {service(8, 0, 0).succeed, 1},
 		"Serve past a lane":               {service(8, 0, 1).succeed, 1},
 		"Serve with a Timeout":            {timed.succeed, 3},
-		"CheckReply":                      {func() { must(0, CheckReply(200, nil, event)) }, 0},
-		"CheckReply, null error":          {func() { must(0, CheckReply(200, nil, nullError)) }, 0},
+		"CheckReply":                      {func() { Must(0, CheckReply(200, nil, event)) }, 0},
+		"CheckReply, null error":          {func() { Must(0, CheckReply(200, nil, nullError)) }, 0},
 	} {
-		equal(t, name, testing.AllocsPerRun(100, c.run), c.want)
+		Equal(t, name, testing.AllocsPerRun(100, c.run), c.want)
 	}
 }
 
@@ -76,16 +77,16 @@ func BenchmarkLanes(b *testing.B) {
 	}{
 		{"New", func(n int) func() {
 			lanes := weighted(n)
-			return func() { must(New(lanes...)) }
+			return func() { Must(New(lanes...)) }
 		}},
 		{"Parse", func(n int) func() {
-			file := must(json.MarshalIndent(weighted(n), "", "  "))
-			return func() { must(Parse(file)) }
+			file := Must(json.MarshalIndent(weighted(n), "", "  "))
+			return func() { Must(Parse(file)) }
 		}},
 		{"Resolve", func(n int) func() { return service(n, 0, 0).resolve }},
 		{"Name", func(n int) func() {
 			r := service(n, 0, 0)
-			return func() { must(r.Name(background, r.req)) }
+			return func() { Must(r.Name(background, r.req)) }
 		}},
 		{"Serve", func(n int) func() { return service(n, 0, 0).succeed }},
 		{"Weights", func(n int) func() {
@@ -113,36 +114,28 @@ func BenchmarkLanes(b *testing.B) {
 		{"Explain", func(n int) func() {
 			r := service(n, 1, n/2)
 			r.req.Affinity = "user-42"
-			return func() { must(r.Explain(background, r.req)) }
+			return func() { Must(r.Explain(background, r.req)) }
 		}},
 		{"ReportTable", func(n int) func() {
 			r := service(n, 0, n/2)
-			report := must(r.Explain(background, r.req))
+			report := Must(r.Explain(background, r.req))
 			return func() { _ = report.String() }
 		}},
 		{"ReportJSON", func(n int) func() {
 			r := service(n, 0, n/2)
-			report := must(r.Explain(background, r.req))
-			return func() { must(json.Marshal(report)) }
+			report := Must(r.Explain(background, r.req))
+			return func() { Must(json.Marshal(report)) }
 		}},
 	} {
 		for _, n := range []int{8, 80, 1024, 16384} {
-			b.Run(fmt.Sprint(op.name, "/", n), func(b *testing.B) { repeat(b, 0, op.setUp(n)) })
+			b.Run(fmt.Sprint(op.name, "/", n), func(b *testing.B) { Repeat(b, 0, op.setUp(n)) })
 		}
-	}
-}
-
-func repeat(b *testing.B, bytes int, run func()) {
-	b.ReportAllocs()
-	b.SetBytes(int64(bytes))
-	for b.Loop() {
-		run()
 	}
 }
 
 func BenchmarkCheckReply(b *testing.B) {
 	check := func(name string, status int, body []byte) {
-		b.Run(name, func(b *testing.B) { repeat(b, len(body), func() { _ = CheckReply(status, nil, body) }) })
+		b.Run(name, func(b *testing.B) { Repeat(b, len(body), func() { _ = CheckReply(status, nil, body) }) })
 	}
 	check("event", 200, []byte(successEvent))
 	check("event-that-says-error", 200, []byte(strings.Replace(successEvent, " there", " error", 1)))
@@ -154,20 +147,6 @@ func BenchmarkCheckReply(b *testing.B) {
 	for _, size := range []int{1 << 20, 16 << 20} {
 		for name, body := range hugeBodies(size) {
 			check(fmt.Sprint("huge-", name, "/", size>>20, "MiB"), 400, body)
-		}
-	}
-}
-
-func BenchmarkFindPlaintext(b *testing.B) {
-	for name, text := range map[string]string{
-		"config":  "server:\n  host: api.internal.example\n  port: 8443\n  max_tokens: 4096\n  model: some-model-2030\n  api_key: ${LLM_KEY}\n",
-		"secrets": ordinaryConfig, "keys": "API_KEY=" + madeUpKey("sk-", 51) + "\n", "one-line": "token=",
-	} {
-		for _, size := range []int{4 << 10, 16 << 20} {
-			content := []byte(strings.Repeat(text, size/len(text)))
-			b.Run(fmt.Sprint(name, "/", size>>10, "KiB"), func(b *testing.B) {
-				repeat(b, len(content), func() { FindPlaintext("file", content) })
-			})
 		}
 	}
 }

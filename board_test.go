@@ -8,6 +8,7 @@ import (
 	"time"
 
 	. "example.com/laneres"
+	. "example.com/laneres/internal/testkit"
 )
 
 // restOf returns how much longer a lane rests: 0 if it does not, and -1 while it
@@ -45,8 +46,8 @@ func TestWhatEachCauseDoesAtOnce(t *testing.T) {
 	} {
 		onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
 			fail(cause)
-			equal(t, cause.String(), r.restOf("a"), want)
-			equal(t, "recorded", r.row("a").LastFailure == cause, cause < TooLarge)
+			Equal(t, cause.String(), r.restOf("a"), want)
+			Equal(t, "recorded", r.row("a").LastFailure == cause, cause < TooLarge)
 		})
 	}
 }
@@ -56,26 +57,26 @@ func TestThreeTurnsOverASecondDemote(t *testing.T) {
 		for range 100 {
 			fail(Overloaded)
 		}
-		equal(t, "one blip", r.restOf("a"), 0)
+		Equal(t, "one blip", r.restOf("a"), 0)
 		fail(nil)
 		r.wantNoBlame(t)
 		time.Sleep(time.Minute)
 		for _, want := range []time.Duration{0, 0, time.Second} {
 			fail(TooSlow)
-			equal(t, "half a second apart", r.restOf("a"), want)
+			Equal(t, "half a second apart", r.restOf("a"), want)
 			time.Sleep(500 * time.Millisecond)
 		}
 		for _, want := range []float64{2, 4, 8, 10, 10} {
 			time.Sleep(r.restOf("a"))
 			fail(Unreachable)
-			equal(t, "after a failed probe", r.restOf("a").Seconds(), want)
+			Equal(t, "after a failed probe", r.restOf("a").Seconds(), want)
 		}
 		time.Sleep(10 * time.Second)
 		fail(nil)
 		for _, want := range []time.Duration{0, 0, time.Second} {
 			time.Sleep(time.Hour)
 			fail(Overloaded)
-			equal(t, "afresh, an hour apart", r.restOf("a"), want)
+			Equal(t, "afresh, an hour apart", r.restOf("a"), want)
 		}
 	})
 }
@@ -89,13 +90,13 @@ func TestFirstOutputEndsARunAndAnOldStreamsEndDoesNot(t *testing.T) {
 		time.Sleep(time.Second)
 		fail(Overloaded)
 		fail(Overloaded)
-		equal(t, "two in the new run", r.restOf("a"), 0)
+		Equal(t, "two in the new run", r.restOf("a"), 0)
 		stream(errCommit)
 		stream(nil)
-		equal(t, "last failure", r.row("a").LastFailure, Overloaded)
+		Equal(t, "last failure", r.row("a").LastFailure, Overloaded)
 		time.Sleep(time.Second)
 		fail(Overloaded)
-		equal(t, "three", r.restOf("a"), time.Second)
+		Equal(t, "three", r.restOf("a"), time.Second)
 	})
 }
 
@@ -103,17 +104,17 @@ func TestFailuresAfterCommitAreCountedApart(t *testing.T) {
 	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
 		for _, err := range []error{Unreachable, Unreachable, nil, Unreachable, Unreachable} {
 			r.breakStream(err)
-			equal(t, "fewer than three in a row", r.restOf("a"), 0)
+			Equal(t, "fewer than three in a row", r.restOf("a"), 0)
 		}
 		r.breakStream(Unreachable)
-		equal(t, "three", r.restOf("a"), time.Second)
+		Equal(t, "three", r.restOf("a"), time.Second)
 
 		time.Sleep(time.Second)
 		fail(Overloaded)
 		time.Sleep(2 * time.Second)
 		probe := r.start()
 		probe(errCommit)
-		equal(t, "the probe must finish", r.restOf("a"), -1)
+		Equal(t, "the probe must finish", r.restOf("a"), -1)
 		probe(nil)
 		r.wantNoBlame(t)
 	})
@@ -125,15 +126,15 @@ func TestAProbeEndsAtItsCommitOrAfterTenSeconds(t *testing.T) {
 		time.Sleep(time.Second)
 		first := r.start()
 		time.Sleep(10*time.Second - 1)
-		equal(t, "just under ten seconds", r.restOf("a"), -1)
+		Equal(t, "just under ten seconds", r.restOf("a"), -1)
 		time.Sleep(time.Nanosecond)
 		second := r.start()
 		first(errOwn)
-		equal(t, "the first frees only its own slot", r.restOf("a"), -1)
+		Equal(t, "the first frees only its own slot", r.restOf("a"), -1)
 		second(errCommit)
-		equal(t, "after a Commit", r.restOf("a"), 0)
+		Equal(t, "after a Commit", r.restOf("a"), 0)
 		second(Unreachable)
-		equal(t, "then it is an ordinary call", r.restOf("a"), 0)
+		Equal(t, "then it is an ordinary call", r.restOf("a"), 0)
 	})
 }
 
@@ -143,10 +144,10 @@ func TestEarlierCallsNeitherClearNorDeepen(t *testing.T) {
 		fail(limited(5 * time.Second))
 		calls[0](OutOfQuota)
 		calls[1](limited(2 * time.Second))
-		equal(t, "rest", r.restOf("a"), 5*time.Second)
-		equal(t, "cause", r.row("a").Refusal.Cause, RateLimited)
+		Equal(t, "rest", r.restOf("a"), 5*time.Second)
+		Equal(t, "cause", r.row("a").Refusal.Cause, RateLimited)
 		calls[2](limited(9 * time.Second))
-		equal(t, "a longer stated wait counts", r.restOf("a"), 9*time.Second)
+		Equal(t, "a longer stated wait counts", r.restOf("a"), 9*time.Second)
 
 		r.req.Board.Reset("a")
 		calls[3](limited(time.Hour))
@@ -161,23 +162,23 @@ func TestDemotedLanesMoveBehindTheOthers(t *testing.T) {
 		r := rigOf("a", "b", "c")
 		r.play(script{"a": {RateLimited}, "b": {RateLimited}})
 		r.req.Prefer = []ID{"b"}
-		equal(t, "skipped", summary(must(r.Resolve(background, r.req)).Skipped()), "b:demoted a:demoted")
+		Equal(t, "skipped", summary(Must(r.Resolve(background, r.req)).Skipped()), "b:demoted a:demoted")
 
 		time.Sleep(time.Second / 2)
 		receipt, _ := r.serve(script{"a": {Overloaded}, "b": {RateLimited}, "c": {Overloaded}}.callback())
-		equal(t, "calls", called(receipt), "c b a")
-		equal(t, "skipped", summary(receipt.Attempts[2].Decision.Skipped()), "c:unhealthy b:unhealthy")
-		equal(t, "a last resort's failure does not deepen", r.restOf("b"), time.Second/2)
+		Equal(t, "calls", called(receipt), "c b a")
+		Equal(t, "skipped", summary(receipt.Attempts[2].Decision.Skipped()), "c:unhealthy b:unhealthy")
+		Equal(t, "a last resort's failure does not deepen", r.restOf("b"), time.Second/2)
 
 		asked := 0
 		r.req.Constructible = func(id ID) bool {
 			asked++
 			return id != "c"
 		}
-		d := must(r.Resolve(background, r.req))
-		equal(t, "last resort", d.LastResort() && d.Lane().ID() == "b", true)
-		equal(t, "skipped", summary(d.Skipped()), "c:no-client")
-		equal(t, "questions", asked, 3)
+		d := Must(r.Resolve(background, r.req))
+		Equal(t, "last resort", d.LastResort() && d.Lane().ID() == "b", true)
+		Equal(t, "skipped", summary(d.Skipped()), "c:no-client")
+		Equal(t, "questions", asked, 3)
 	})
 }
 
@@ -191,7 +192,7 @@ func TestNoRetryAfterTwoFailedProbes(t *testing.T) {
 				r.play(script{"a": {ModelMissing}})
 			}
 			r.req.Patience = 0
-			equal(t, "calls", r.play(script{"a": {Overloaded}}), want)
+			Equal(t, "calls", r.play(script{"a": {Overloaded}}), want)
 		}
 	})
 }
@@ -205,40 +206,40 @@ func TestAStatedWindow(t *testing.T) {
 			return held
 		}
 		fail(overflow(500, 1200))
-		equal(t, "no real overflow", heldFor(), 0)
+		Equal(t, "no real overflow", heldFor(), 0)
 
 		earlier := r.start()
 		fail(overflow(1000, 1200))
 		earlier(overflow(1000, 1200))
 		wantError(t, r.row("a").Refusal, "it takes 1000 tokens, and there is room for 600")
 		small := Request{Tokens: 600, Board: r.req.Board}
-		equal(t, "budget", must(r.Resolve(background, small)).Budget().String(), "payload 600, reserve 600, window 1200")
+		Equal(t, "budget", Must(r.Resolve(background, small)).Budget().String(), "payload 600, reserve 600, window 1200")
 		small.Tokens, small.Output = 0, 1000
-		equal(t, "budget", must(r.Resolve(background, small)).Budget().String(), "payload 200, reserve 1000, window 1200")
+		Equal(t, "budget", Must(r.Resolve(background, small)).Budget().String(), "payload 200, reserve 1000, window 1200")
 
 		for _, want := range []float64{1, 4, 16, 64, 256, 600, 600} {
-			equal(t, "held", heldFor().Seconds(), want)
+			Equal(t, "held", heldFor().Seconds(), want)
 			fail(overflow(1000, 1200))
 		}
 		time.Sleep(20 * time.Minute)
 		fail(overflow(1000, 1200))
-		equal(t, "not yet forgotten", heldFor(), 10*time.Minute)
+		Equal(t, "not yet forgotten", heldFor(), 10*time.Minute)
 		time.Sleep(11 * time.Minute)
 		fail(overflow(1000, 1200))
-		equal(t, "long forgotten", heldFor(), time.Second)
+		Equal(t, "long forgotten", heldFor(), time.Second)
 		fail(overflow(1000, 900))
 		small.Tokens = 0
-		equal(t, "no room at all", must(r.Name(background, small)).ID(), "b")
-		equal(t, "another window", heldFor(), time.Second)
+		Equal(t, "no room at all", Must(r.Name(background, small)).ID(), "b")
+		Equal(t, "another window", heldFor(), time.Second)
 
 		r.req.Tokens = 999
 		fail(nil)
 		r.req.Tokens = 1000
 		fail(overflow(1000, 900))
-		equal(t, "a smaller success disproves nothing", heldFor(), 4*time.Second)
+		Equal(t, "a smaller success disproves nothing", heldFor(), 4*time.Second)
 		fail(nil)
 		fail(overflow(1000, 900))
-		equal(t, "disproved", heldFor(), time.Second)
+		Equal(t, "disproved", heldFor(), time.Second)
 	})
 }
 
@@ -248,7 +249,7 @@ func TestOneTurnHearsAWindowOnce(t *testing.T) {
 			return errors.Join(c.Spend(c.Budget().Payload()), overflow(9000, 8000))
 		})
 		time.Sleep(time.Second)
-		equal(t, "stated window", r.row("a").StatedWindow, 0)
+		Equal(t, "stated window", r.row("a").StatedWindow, 0)
 	})
 }
 
@@ -258,30 +259,30 @@ func TestABoardGoesByIDAndBelongsToItsOwner(t *testing.T) {
 	r.req.MaxAttempts = 300
 	_, _ = r.serve(func(context.Context, *Call) error { return Unauthorized })
 	r.Resolver = resolverOf(plainLanes(ids[100:]...)...)
-	equal(t, "after a reload", r.name(), ids[300])
+	Equal(t, "after a reload", r.name(), ids[300])
 	r.req.Board.Reset(ids[200])
-	equal(t, "after a reset", r.name(), ids[200])
+	Equal(t, "after a reset", r.name(), ids[200])
 	r.req.Board = new(Board)
-	equal(t, "another tenant", r.name(), ids[100])
+	Equal(t, "another tenant", r.name(), ids[100])
 }
 
 func TestLanesWhoseHashesCollideAreKeptApart(t *testing.T) {
 	const first, second = "dd5dyrrxvbj7o", "6wa4ey6cw5upj" // the same under 64-bit FNV-1a
 	r := rigOf(first, second)
 	r.play(script{first: {Unauthorized}})
-	equal(t, "first", r.row(first).LastFailure, Unauthorized)
-	equal(t, "second", r.row(second).LastFailure, 0)
+	Equal(t, "first", r.row(first).LastFailure, Unauthorized)
+	Equal(t, "second", r.row(second).LastFailure, 0)
 }
 
 func TestEachDecisionKeepsTheRestThatItSaw(t *testing.T) {
 	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
 		fail(RateLimited)
-		before := must(r.Resolve(background, r.req))
+		before := Must(r.Resolve(background, r.req))
 		time.Sleep(time.Second)
 		fail(OutOfQuota)
-		after := must(r.Resolve(background, r.req))
-		equal(t, "before", before.Skipped()[0].Cause, RateLimited)
-		equal(t, "after", after.Skipped()[0].Cause, OutOfQuota)
+		after := Must(r.Resolve(background, r.req))
+		Equal(t, "before", before.Skipped()[0].Cause, RateLimited)
+		Equal(t, "after", after.Skipped()[0].Cause, OutOfQuota)
 	})
 }
 
@@ -289,25 +290,25 @@ func TestARejectedKeyOutranksAWait(t *testing.T) {
 	r := rigOf("a", "b")
 	r.play(script{"a": {limited(time.Hour)}})
 	r.play(script{"a": {Unauthorized}, "b": {Overloaded}})
-	equal(t, "remedy", r.row("a").Refusal.Remedy, RemedyReplaceKey)
-	equal(t, "the longer rest stands", time.Until(r.row("a").Refusal.RetryAt) > time.Minute, true)
+	Equal(t, "remedy", r.row("a").Refusal.Remedy, RemedyReplaceKey)
+	Equal(t, "the longer rest stands", time.Until(r.row("a").Refusal.RetryAt) > time.Minute, true)
 }
 
 func TestWhatDisprovesAStatedWindow(t *testing.T) {
 	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
 		fail(overflow(5000, 4096))
 		fail(nil)
-		equal(t, "not a success on the lowered budget", r.row("a").StatedWindow, 4096)
+		Equal(t, "not a success on the lowered budget", r.row("a").StatedWindow, 4096)
 
 		time.Sleep(time.Second)
 		fail(nil)
 		fail(overflow(5000, 4096))
 		time.Sleep(time.Second)
-		equal(t, "a success on the whole budget", r.row("a").StatedWindow, 0)
+		Equal(t, "a success on the whole budget", r.row("a").StatedWindow, 0)
 
 		r.req.Output = 1000
 		fail(overflow(0, 500))
-		equal(t, "a window with no input was never held", r.row("a").StatedWindow, 0)
+		Equal(t, "a window with no input was never held", r.row("a").StatedWindow, 0)
 	})
 }
 
@@ -316,7 +317,7 @@ func TestALateWaitIsTheLastFailure(t *testing.T) {
 		late := r.start()
 		fail(OutOfQuota)
 		late(limited(time.Hour))
-		equal(t, "last failure", r.row("a").LastFailure, RateLimited)
+		Equal(t, "last failure", r.row("a").LastFailure, RateLimited)
 	})
 }
 
@@ -330,6 +331,6 @@ func TestOutputAfterATimeoutEndsNoRun(t *testing.T) {
 			return hang(ctx)
 		})
 		fail(Overloaded)
-		equal(t, "the third failure demotes", r.name(), "b")
+		Equal(t, "the third failure demotes", r.name(), "b")
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	. "example.com/laneres"
+	. "example.com/laneres/internal/testkit"
 )
 
 func consentOf(text string) (c Consent, err error) {
@@ -19,18 +20,18 @@ func consentOf(text string) (c Consent, err error) {
 
 // Every later version must still read testdata/consent.txt.
 func TestConsentReadsItsFixture(t *testing.T) {
-	lines := strings.Split(strings.TrimSpace(string(must(os.ReadFile("testdata/consent.txt")))), "\n")
+	lines := strings.Split(strings.TrimSpace(string(Must(os.ReadFile("testdata/consent.txt")))), "\n")
 	want := []Consent{
 		{}, LocalOnly(), Granted(), GrantedFor("book"), GrantedFor(""), GrantedFor("a \"quoted\" until\nscope, 日本語"),
 		Granted().Until(noon), Granted().Until(time.Time{}), GrantedFor("book").Until(noon.Add(1)),
 	}
-	equal(t, "forms", len(lines), len(want))
+	Equal(t, "forms", len(lines), len(want))
 	for i, line := range lines {
-		equal(t, line, must(consentOf(line)), want[i])
-		equal(t, "as an editor saves it", must(consentOf("\uFEFF"+line+"\r\n")), want[i])
-		equal(t, "text", string(must(want[i].MarshalText())), strings.TrimSpace(line))
+		Equal(t, line, Must(consentOf(line)), want[i])
+		Equal(t, "as an editor saves it", Must(consentOf("\uFEFF"+line+"\r\n")), want[i])
+		Equal(t, "text", string(Must(want[i].MarshalText())), strings.TrimSpace(line))
 	}
-	equal(t, "other case and zone", must(consentOf(`GRANTED For "Book" until 2030-01-02t13:00:00+01:00`)), GrantedFor("Book").Until(noon))
+	Equal(t, "other case and zone", Must(consentOf(`GRANTED For "Book" until 2030-01-02t13:00:00+01:00`)), GrantedFor("Book").Until(noon))
 }
 
 func TestBadConsentTextLeavesNoGrant(t *testing.T) {
@@ -41,19 +42,19 @@ func TestBadConsentTextLeavesNoGrant(t *testing.T) {
 	} {
 		c, err := consentOf(text)
 		wantError(t, err, "is not a consent")
-		equal(t, text, c, Consent{})
+		Equal(t, text, c, Consent{})
 	}
 }
 
 func TestUntilOnlyShortensAGrant(t *testing.T) {
 	short := Granted().Until(noon)
-	equal(t, "later", short.Until(noon.Add(time.Hour)), short)
-	equal(t, "earlier", Granted().Until(noon.Add(time.Hour)).Until(noon), short)
-	equal(t, "local-only", LocalOnly().Until(noon), LocalOnly())
-	equal(t, "unasked", Consent{}.Until(noon), Consent{})
+	Equal(t, "later", short.Until(noon.Add(time.Hour)), short)
+	Equal(t, "earlier", Granted().Until(noon.Add(time.Hour)).Until(noon), short)
+	Equal(t, "local-only", LocalOnly().Until(noon), LocalOnly())
+	Equal(t, "unasked", Consent{}.Until(noon), Consent{})
 	for _, end := range []time.Time{time.Now(), noon.AddDate(9000, 0, 0), noon.AddDate(-9000, 0, 0)} {
 		c := Granted().Until(end)
-		equal(t, "stored and read", must(consentOf(c.String())), c)
+		Equal(t, "stored and read", Must(consentOf(c.String())), c)
 	}
 
 	r, req := resolverOf(hosted), authorized()
@@ -77,15 +78,15 @@ func checkEnum[T interface {
 	v := first
 	for name := range strings.FieldsSeq(names) {
 		var read T
-		equal(t, name, P(&read).UnmarshalText([]byte(strings.ToUpper(name))), nil)
-		equal(t, name, read, v)
-		equal(t, "String", v.String(), name)
-		equal(t, "text", string(must(v.MarshalText())), name)
+		Equal(t, name, P(&read).UnmarshalText([]byte(strings.ToUpper(name))), nil)
+		Equal(t, name, read, v)
+		Equal(t, "String", v.String(), name)
+		Equal(t, "text", string(Must(v.MarshalText())), name)
 		v++
 	}
 	_, err := v.MarshalText()
 	wantError(t, err, "unknown")
-	wantText(t, v.String(), fmt.Sprintf("(%d)", uint8(v)))
+	WantText(t, v.String(), fmt.Sprintf("(%d)", uint8(v)))
 	wantError(t, P(&v).UnmarshalText(nil), strings.Fields(names)[1])
 }
 

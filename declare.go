@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/laneres/internal/scan"
+	"example.com/laneres/internal/secret"
 )
 
 const (
@@ -98,16 +98,16 @@ func (d *Declaration) checkForKeys(report func(field, problem string)) {
 			report(field, pastedKey)
 		}
 	}
-	check("id", holdsKey(string(d.ID)))
-	check("name", holdsKey(d.Name))
-	check("roles", slices.ContainsFunc(d.Roles, func(r Role) bool { return holdsKey(string(r)) }))
-	check("features", slices.ContainsFunc(d.Features, func(f Feature) bool { return holdsKey(string(f)) }))
+	check("id", secret.In(string(d.ID)))
+	check("name", secret.In(d.Name))
+	check("roles", slices.ContainsFunc(d.Roles, func(r Role) bool { return secret.In(string(r)) }))
+	check("features", slices.ContainsFunc(d.Features, func(f Feature) bool { return secret.In(string(f)) }))
 
-	check("credential", holdsKey(string(d.Credential)) || beginsAtRandom(string(d.Credential)))
+	check("credential", secret.In(string(d.Credential)) || secret.Unprefixed(string(d.Credential)))
 
 	var pasted []string
 	for name, value := range d.Meta {
-		if holdsKey(name + "=" + value) {
+		if secret.In(name + "=" + value) {
 			pasted = append(pasted, name)
 		}
 	}
@@ -115,14 +115,6 @@ func (d *Declaration) checkForKeys(report func(field, problem string)) {
 	for _, name := range pasted {
 		report("meta."+shown(name), pastedKey)
 	}
-}
-
-// beginsAtRandom reports whether a credential is a key with no known prefix. No
-// name begins with 32 random characters, except a UUID, by which some stores go.
-func beginsAtRandom(name string) bool {
-	unbroken, token := name[:scan.Skip(name, 0, scan.Letter|scan.Digit)], name[:scan.Skip(name, 0, scan.InToken)]
-	uuid := len(token) == 36 && strings.Count(token, "-") == 4
-	return len(unbroken) >= 32 && scrambled(unbroken, 64) || len(token) >= 32 && jumbled(token, 4) && !uuid
 }
 
 // specOf copies a valid declaration, sharing no storage with it.

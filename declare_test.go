@@ -9,10 +9,11 @@ import (
 	"testing"
 
 	. "example.com/laneres"
+	. "example.com/laneres/internal/testkit"
 )
 
 func TestNewNamesEachFault(t *testing.T) {
-	key := madeUpKey("sk-", 48)
+	key := MadeUpKey("sk-", 48)
 	for want, change := range map[string]func(*Declaration){
 		`lane 2: id: is missing`:                   func(d *Declaration) { d.ID = "" },
 		`lane 2 "local": id: is used`:              func(d *Declaration) { d.ID = "local" },
@@ -39,10 +40,10 @@ func TestNewNamesEachFault(t *testing.T) {
 	} {
 		r, err := New(local, with(hosted, change))
 		if wantError(t, err, want); err != nil {
-			equal(t, want+": faults", strings.Count(err.Error(), "\n")+1, 1)
+			Equal(t, want+": faults", strings.Count(err.Error(), "\n")+1, 1)
 			wantNoKey(t, err.Error(), key)
 		}
-		equal(t, "resolver", r, nil)
+		Equal(t, "resolver", r, nil)
 	}
 }
 
@@ -63,7 +64,7 @@ func TestNewAcceptsWhatOnlyResemblesAKey(t *testing.T) {
 				"api_key": "${LLM_KEY}", "url": "https://h.example/accounts/0123456789abcdef0123456789abcdef/v1",
 			}
 		}))
-		equal(t, name, err, nil)
+		Equal(t, name, err, nil)
 	}
 }
 
@@ -73,14 +74,14 @@ func TestLimits(t *testing.T) {
 	wantError(t, err, "no lanes")
 	_, err = New(lanes...)
 	wantError(t, err, "16384")
-	_, err = Parse(must(json.Marshal(lanes)))
+	_, err = Parse(Must(json.Marshal(lanes)))
 	wantError(t, err, "16384")
 
 	lanes[0].Window, lanes[0].Reserve, lanes[1].Window, lanes[1].Reserve = 1<<30, 1<<30-1, 2, 1
-	equal(t, "lanes", len(resolverOf(lanes[:16384]...).Lanes()), 16384)
-	file := must(json.Marshal(lanes[:16384]))
+	Equal(t, "lanes", len(resolverOf(lanes[:16384]...).Lanes()), 16384)
+	file := Must(json.Marshal(lanes[:16384]))
 	file = append(file, strings.Repeat(" ", 16<<20-len(file))...)
-	equal(t, "lanes", len(must(Parse(file)).Lanes()), 16384)
+	Equal(t, "lanes", len(Must(Parse(file)).Lanes()), 16384)
 	_, err = Parse(append(file, ' '))
 	wantError(t, err, "16 MiB")
 }
@@ -96,39 +97,39 @@ func describe(r *Resolver) (text string) {
 		}
 		text += fmt.Sprintln(l, l.Cost(), l.Local(), l.Credential(), l.Quality(), l.Price(), l.Has("eu"), l.Meta("model"))
 	}
-	return text + must(r.Explain(background, Request{Affinity: "x"})).String()
+	return text + Must(r.Explain(background, Request{Affinity: "x"})).String()
 }
 
 // Every later version must still read testdata/lanes.json.
 func TestParseReadsTheLanesFixture(t *testing.T) {
-	file := string(must(os.ReadFile("testdata/lanes.json")))
+	file := string(Must(os.ReadFile("testdata/lanes.json")))
 	var lanes []Declaration
-	equal(t, "decode", json.Unmarshal([]byte(file), &lanes), nil)
+	Equal(t, "decode", json.Unmarshal([]byte(file), &lanes), nil)
 	want := describe(resolverOf(lanes...))
-	wantText(t, want, "Frontier (frontier) paid false north.key 95 {5 25} false north-large-3", "payload 184000, reserve 16000")
+	WantText(t, want, "Frontier (frontier) paid false north.key 95 {5 25} false north-large-3", "payload 184000, reserve 16000")
 	for name, variant := range map[string]string{
 		"as it is":        file,
-		"marshalled":      string(must(json.Marshal(lanes))),
+		"marshalled":      string(Must(json.Marshal(lanes))),
 		"byte-order mark": "\uFEFF" + file,
 		"CRLF and tabs":   "\r\n" + strings.NewReplacer("\n", "\r\n", "  ", "\t", `": `, `" : `).Replace(file),
 		"other case":      strings.NewReplacer(`"paid"`, `"Paid"`, `"credential"`, `"Credential"`).Replace(file),
 		"escapes":         strings.ReplaceAll(file, `"window"`, `"\u0077indow"`),
 	} {
-		equal(t, name, describe(must(Parse([]byte(variant)))), want)
+		Equal(t, name, describe(Must(Parse([]byte(variant)))), want)
 	}
 }
 
 func TestParseKeepsWeightsAndTakesNulls(t *testing.T) {
-	r := must(Parse([]byte(`[
+	r := Must(Parse([]byte(`[
 		{"id": "it's (a) {light} \"one\"\\", "cost": "free", "local": true, "window": 9, "reserve": 1, "weight": 1, "roles": null, "meta": null},
 		{"id": "heavy", "cost": "free", "local": true, "window": 9, "reserve": 1, "weight": 2, "meta": {"A": "1", "a": "2"}}]`)))
-	equal(t, "ID", r.Lanes()[0].ID(), `it's (a) {light} "one"\`)
-	equal(t, "meta", must(r.Name(background, Request{})).Meta("A"), "1")
+	Equal(t, "ID", r.Lanes()[0].ID(), `it's (a) {light} "one"\`)
+	Equal(t, "meta", Must(r.Name(background, Request{})).Meta("A"), "1")
 }
 
 func TestParseNamesTheLine(t *testing.T) {
 	const open = "[\n{\"id\": \"a\", \"cost\": \"free\",\n\"window\": 10, \"reserve\": 1,\n"
-	key := madeUpKey("sk-", 48)
+	key := MadeUpKey("sk-", 48)
 	for text, want := range map[string]string{
 		"":                                      "line 1: the lanes file is empty",
 		"\n{}":                                  "line 2: a lanes file is a JSON array",
@@ -158,7 +159,7 @@ func TestParseNamesTheLine(t *testing.T) {
 	} {
 		_, err := Parse([]byte(text))
 		if wantError(t, err, want); err != nil {
-			equal(t, want+": faults", strings.Count(err.Error(), "\n")+1, 1)
+			Equal(t, want+": faults", strings.Count(err.Error(), "\n")+1, 1)
 			wantNoKey(t, err.Error(), key)
 		}
 	}
@@ -169,24 +170,24 @@ func TestParseNamesTheLine(t *testing.T) {
 func TestParseStopsAtAThousandFaults(t *testing.T) {
 	_, err := Parse([]byte(`[{"a":0` + strings.Repeat(`,"a":0`, 5000) + `},{"b":0}]`))
 	wantError(t, err, `unknown field "a"`, `repeated field "a"`)
-	equal(t, "faults", strings.Count(err.Error(), "\n")+1, 1000)
+	Equal(t, "faults", strings.Count(err.Error(), "\n")+1, 1000)
 }
 
 func TestParseCountsLinesFromTheStartOfTheFile(t *testing.T) {
 	const lane = `"id":"a","cost":"free","window":2,"reserve":1`
 	wantError(t, errorOf(Parse([]byte("\n\n\n[{}]"))), "line 4: lane 1: id")
 	wantError(t, errorOf(Parse([]byte("\x00["))), "line 1: the lanes file is not UTF-8")
-	equal(t, "empty objects", errorOf(Parse([]byte(`[{`+lane+`,"meta":{},"price":{ }}]`))), nil)
+	Equal(t, "empty objects", errorOf(Parse([]byte(`[{`+lane+`,"meta":{},"price":{ }}]`))), nil)
 }
 
 func TestPastedKeysAreReportedInOrder(t *testing.T) {
 	meta, names := map[string]string{}, strings.Split("abcdefghijklmnop", "")
 	for _, name := range names {
-		meta[name] = madeUpKey("sk-", 40)
+		meta[name] = MadeUpKey("sk-", 40)
 	}
 	_, err := New(with(local, func(d *Declaration) { d.Meta = meta }))
 	for i, line := range strings.Split(err.Error(), "\n") {
-		wantText(t, line, "meta."+names[i]+":")
+		WantText(t, line, "meta."+names[i]+":")
 	}
 }
 
@@ -199,5 +200,5 @@ func TestParseRefusesTwoSpellingsOfAWord(t *testing.T) {
 	wantError(t, parse(`"features":["eu."]`), `features: "eu." is spelt "eu"`)
 	wantError(t, parse(`"roles":[" code"]`), "has space around it")
 	wantError(t, parse(`"roles":[null]`), "is empty")
-	equal(t, "a role and a feature are apart", parse(`"roles":["chat","EU"]`), nil)
+	Equal(t, "a role and a feature are apart", parse(`"roles":["chat","EU"]`), nil)
 }

@@ -10,14 +10,15 @@ import (
 	"testing"
 
 	. "example.com/laneres"
+	. "example.com/laneres/internal/testkit"
 )
 
 // filesEnding returns the text of the project's files with a suffix, by path.
 func filesEnding(suffix string) map[string]string {
 	files := map[string]string{}
-	must(0, filepath.WalkDir(".", func(path string, _ fs.DirEntry, err error) error {
+	Must(0, filepath.WalkDir(".", func(path string, _ fs.DirEntry, err error) error {
 		if err == nil && strings.HasSuffix(path, suffix) {
-			files[path] = strings.ReplaceAll(string(must(os.ReadFile(path))), "\r\n", "\n")
+			files[path] = strings.ReplaceAll(string(Must(os.ReadFile(path))), "\r\n", "\n")
 		}
 		return err
 	}))
@@ -35,32 +36,32 @@ func eachBlock(t *testing.T, language string, visit func(page, block, output str
 			visit(page, m[1], m[2])
 		}
 	}
-	equal(t, "there is a block of "+language, found, true)
+	Equal(t, "there is a block of "+language, found, true)
 }
 
 // A snippet is a whole program, which is run, or a part of an Example function.
 func TestTheDocsGoCompiles(t *testing.T) {
 	t.Parallel()
 	squeezed := func(code string) string { return strings.Join(strings.Fields(code), " ") }
-	examples := squeezed(string(must(os.ReadFile("example_test.go"))))
+	examples := squeezed(string(Must(os.ReadFile("example_test.go"))))
 	check := func(page, code, output string) {
 		if !strings.HasPrefix(code, "package main\n") {
-			equal(t, fmt.Sprintf("%s: example_test.go holds\n%s", page, code), strings.Contains(examples, squeezed(code)), true)
+			Equal(t, fmt.Sprintf("%s: example_test.go holds\n%s", page, code), strings.Contains(examples, squeezed(code)), true)
 			return
 		}
 		got, err := goCommand(outsideModule(t, map[string]string{"main.go": code}), "run", ".")
-		equal(t, page+": error", err, nil)
-		equal(t, page+": output", got, output)
+		Equal(t, page+": error", err, nil)
+		Equal(t, page+": output", got, output)
 	}
 	eachBlock(t, "go", check)
 
 	opening := regexp.MustCompile(`(?m)(^//\t.*\n)+`).FindString(filesEnding("doc.go")["doc.go"])
-	wantText(t, opening, "Resolve(")
+	WantText(t, opening, "Resolve(")
 	check("doc.go", strings.ReplaceAll(opening, "//\t", ""), "")
 }
 
 func TestTheDocsLanesFilesParse(t *testing.T) {
-	eachBlock(t, "json", func(page, file, _ string) { equal(t, page, errorOf(Parse([]byte(file))), nil) })
+	eachBlock(t, "json", func(page, file, _ string) { Equal(t, page, errorOf(Parse([]byte(file))), nil) })
 }
 
 func TestTheDocsShowWhatTheCommandPrints(t *testing.T) {
@@ -68,7 +69,7 @@ func TestTheDocsShowWhatTheCommandPrints(t *testing.T) {
 	eachBlock(t, "console", func(page, session, _ string) {
 		command, want, _ := strings.Cut(strings.ReplaceAll(session, "\\\n", ""), "\n")
 		got, _ := goCommand(".", strings.Fields(strings.TrimPrefix(command, "$ go"))...)
-		equal(t, page+": "+command, strings.TrimSuffix(got, "exit status 1\n"), want)
+		Equal(t, page+": "+command, strings.TrimSuffix(got, "exit status 1\n"), want)
 	})
 }
 
@@ -80,10 +81,10 @@ func TestTheDocsNameTestsAndFilesThatExist(t *testing.T) {
 	test, link := regexp.MustCompile(`\b(Test|Fuzz|Benchmark|Example)[A-Z0-9_]\w*`), regexp.MustCompile(`\]\(([^)#:]+)[)#]`)
 	for page, text := range filesEnding(".md") {
 		for _, name := range test.FindAllString(text, -1) {
-			equal(t, page+": "+name+" exists", strings.Contains(tests.String(), "func "+name), true)
+			Equal(t, page+": "+name+" exists", strings.Contains(tests.String(), "func "+name), true)
 		}
 		for _, m := range link.FindAllStringSubmatch(text, -1) {
-			equal(t, page, errorOf(os.Stat(filepath.Join(filepath.Dir(page), m[1]))), nil)
+			Equal(t, page, errorOf(os.Stat(filepath.Join(filepath.Dir(page), m[1]))), nil)
 		}
 	}
 }
@@ -92,8 +93,8 @@ func TestLawIntentAndProcedureAreKeptApart(t *testing.T) {
 	pages := filesEnding(".md")
 	command := regexp.MustCompile("```|`(go|git|gofmt) |\\.ci/")
 	for _, page := range []string{"AGENTS.md", "PLANS.md"} {
-		equal(t, page+": a command", command.FindString(pages[page]), "")
-		equal(t, page+" fits a page", pages[page] != "" && strings.Count(pages[page], "\n") <= 60, true)
+		Equal(t, page+": a command", command.FindString(pages[page]), "")
+		Equal(t, page+" fits a page", pages[page] != "" && strings.Count(pages[page], "\n") <= 60, true)
 	}
-	equal(t, "the procedures have commands", command.MatchString(pages[filepath.Join("docs", "maintaining.md")]), true)
+	Equal(t, "the procedures have commands", command.MatchString(pages[filepath.Join("docs", "maintaining.md")]), true)
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	. "example.com/laneres"
+	. "example.com/laneres/internal/testkit"
 )
 
 // Each test here is a way in which a router has been reported to go wrong.
@@ -23,7 +24,7 @@ func hang(ctx context.Context) error {
 
 func (r *rig) wantNoBlame(t *testing.T) {
 	t.Helper()
-	for _, row := range must(r.Explain(background, r.req)).Rows {
+	for _, row := range Must(r.Explain(background, r.req)).Rows {
 		if row.LastFailure != 0 || row.Refusal != nil {
 			t.Errorf("lane %s is blamed: %v, %v", row.Lane, row.LastFailure, row.Refusal)
 		}
@@ -56,19 +57,19 @@ var errCommit = errors.New("commit")
 
 func TestAFallbackGetsItsOwnLimits(t *testing.T) {
 	var limits []string
-	must(resolverOf(hosted, local).Serve(background, authorized(), func(_ context.Context, c *Call) error {
+	Must(resolverOf(hosted, local).Serve(background, authorized(), func(_ context.Context, c *Call) error {
 		limits = append(limits, fmt.Sprint(c.Lane(), " ", c.Budget().Window(), c.Decision().Budget().Reserve()))
 		return map[ID]error{"hosted": Overloaded}[c.Lane().ID()]
 	}))
-	equal(t, "limits", strings.Join(limits, ", "), "hosted 30000 4000, local 4096 1100")
+	Equal(t, "limits", strings.Join(limits, ", "), "hosted 30000 4000, local 4096 1100")
 }
 
 func TestALaneTooSmallIsSteppedOver(t *testing.T) {
 	lanes := plainLanes("a", "small", "c")
 	lanes[1].Window = 1999
-	receipt := must(resolverOf(lanes...).Serve(background, Request{Tokens: 1000}, script{"a": {Unreachable}}.callback()))
-	equal(t, "calls", called(receipt), "a c")
-	equal(t, "skipped", summary(receipt.Attempts[1].Decision.Skipped()), "a:unhealthy small:does-not-fit")
+	receipt := Must(resolverOf(lanes...).Serve(background, Request{Tokens: 1000}, script{"a": {Unreachable}}.callback()))
+	Equal(t, "calls", called(receipt), "a c")
+	Equal(t, "skipped", summary(receipt.Attempts[1].Decision.Skipped()), "a:unhealthy small:does-not-fit")
 }
 
 func TestConstraintsHoldOnEveryHop(t *testing.T) {
@@ -91,14 +92,14 @@ func TestConstraintsHoldOnEveryHop(t *testing.T) {
 			return Overloaded
 		}
 		receipt, _ := r.Serve(background, req, fail)
-		equal(t, "calls, retries included", called(receipt), "first device device device")
-		equal(t, "skipped", summary(receipt.Attempts[1].Decision.Skipped()),
+		Equal(t, "calls, retries included", called(receipt), "first device device device")
+		Equal(t, "skipped", summary(receipt.Attempts[1].Decision.Skipped()),
 			"first:unhealthy no-tools:missing-feature us:missing-feature over-cap:against-policy")
 
 		store := &spyStore{states: CredentialMap{"api.key": CredentialAuthorized}}
 		receipt, err := r.Serve(background, Request{Tokens: 1, Consent: LocalOnly(), Credentials: store, Prefer: []ID{"first"}}, fail)
-		equal(t, "calls under local-only", called(receipt), "device device device")
-		equal(t, "keys touched", len(store.read)+len(store.looked), 0)
+		Equal(t, "calls under local-only", called(receipt), "device device device")
+		Equal(t, "keys touched", len(store.read)+len(store.looked), 0)
 		wantIs(t, err, Overloaded)
 	})
 }
@@ -113,14 +114,14 @@ func TestTheRequestsOwnFaultsBlameNoLane(t *testing.T) {
 			r := rigOf("a", "b")
 			for range 5 {
 				receipt, got := r.serve(script{"a": {err}}.callback())
-				equal(t, "error", got, err)
-				equal(t, "calls", called(receipt), "a")
-				equal(t, "outcome", receipt.Attempts[0].Outcome, outcome)
+				Equal(t, "error", got, err)
+				Equal(t, "calls", called(receipt), "a")
+				Equal(t, "outcome", receipt.Attempts[0].Outcome, outcome)
 				time.Sleep(time.Second)
 			}
 			r.wantNoBlame(t)
 		}
-		equal(t, "a cause beside a refusal", rigOf("a", "b").play(script{"a": {errors.Join(nested, Overloaded)}}), "a b")
+		Equal(t, "a cause beside a refusal", rigOf("a", "b").play(script{"a": {errors.Join(nested, Overloaded)}}), "a b")
 	})
 }
 
@@ -135,8 +136,8 @@ func TestAClientThatLeavesBlamesNoLane(t *testing.T) {
 		r.req.Timeout = time.Second
 		check := func(ctx context.Context, want error, callback func(context.Context, *Call) error) {
 			receipt, err := r.Serve(ctx, r.req, callback)
-			equal(t, "error", err, want)
-			equal(t, "receipt", receipt.String(), "a (abandoned)")
+			Equal(t, "error", err, want)
+			Equal(t, "receipt", receipt.String(), "a (abandoned)")
 			r.wantNoBlame(t)
 		}
 		ctx, cancel := context.WithTimeout(background, time.Millisecond)
@@ -155,13 +156,13 @@ func TestABlipBlacksOutNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := rigOf("a", "b")
 		r.req.Patience = 0
-		equal(t, "a 500 everywhere", r.play(script{"a": {Overloaded}, "b": {Overloaded}}), "a b a b a b")
-		equal(t, "demoted", r.row("a").Refusal == nil && r.row("b").Refusal == nil, true)
+		Equal(t, "a 500 everywhere", r.play(script{"a": {Overloaded}, "b": {Overloaded}}), "a b a b a b")
+		Equal(t, "demoted", r.row("a").Refusal == nil && r.row("b").Refusal == nil, true)
 
 		sole := rigOf("a")
 		sole.play(script{"a": {limited(time.Hour)}})
-		receipt := must(sole.serve(script{}.callback()))
-		equal(t, "last resort", receipt.Attempts[0].Decision.LastResort(), true)
+		receipt := Must(sole.serve(script{}.callback()))
+		Equal(t, "last resort", receipt.Attempts[0].Decision.LastResort(), true)
 		sole.wantNoBlame(t)
 	})
 }
@@ -169,15 +170,15 @@ func TestABlipBlacksOutNothing(t *testing.T) {
 func TestRetryAfterIsKeptToTheSecond(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := rigOf("a", "b")
-		equal(t, "calls", r.play(script{"a": {limited(30 * time.Second)}}), "a b")
+		Equal(t, "calls", r.play(script{"a": {limited(30 * time.Second)}}), "a b")
 		time.Sleep(29 * time.Second)
-		equal(t, "name at 29 s", r.name(), "b")
-		equal(t, "calls at 29 s", r.play(script{}), "b")
+		Equal(t, "name at 29 s", r.name(), "b")
+		Equal(t, "calls at 29 s", r.play(script{}), "b")
 		wantError(t, r.row("a").Refusal, "is rate limited and was moved behind the other lanes (for 1s)")
-		equal(t, "RetryAt", time.Until(r.row("a").Refusal.RetryAt), time.Second)
+		Equal(t, "RetryAt", time.Until(r.row("a").Refusal.RetryAt), time.Second)
 		time.Sleep(time.Second)
-		equal(t, "name at 30 s", r.name(), "a")
-		equal(t, "calls at 30 s", r.play(script{}), "a")
+		Equal(t, "name at 30 s", r.name(), "a")
+		Equal(t, "calls at 30 s", r.play(script{}), "a")
 	})
 }
 
@@ -210,17 +211,17 @@ func TestOneTurnProbes(t *testing.T) {
 		synctest.Wait()
 		close(gate)
 		synctest.Wait()
-		equal(t, "probes and others", [2]int32{probes.Load(), served.Load()}, [2]int32{1, 99})
-		equal(t, "name during the probe", r.name(), "b")
+		Equal(t, "probes and others", [2]int32{probes.Load(), served.Load()}, [2]int32{1, 99})
+		Equal(t, "name during the probe", r.name(), "b")
 		cancel()
 		synctest.Wait()
-		equal(t, "name after a cancelled probe", r.name(), "a")
+		Equal(t, "name after a cancelled probe", r.name(), "a")
 
 		func() {
-			defer func() { equal(t, "panic", recover(), any(errOwn)) }()
+			defer func() { Equal(t, "panic", recover(), any(errOwn)) }()
 			_, _ = r.serve(func(context.Context, *Call) error { panic(errOwn) })
 		}()
-		equal(t, "calls after a panicking probe", r.play(script{}), "a")
+		Equal(t, "calls after a panicking probe", r.play(script{}), "a")
 		r.wantNoBlame(t)
 	})
 }
@@ -229,9 +230,9 @@ func TestALockoutIsCappedAndCanBeReset(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, lockout := rigOf("a", "b"), script{"a": {limited(10 * time.Hour)}}
 		r.play(lockout)
-		equal(t, "rest", r.restOf("a"), time.Hour)
+		Equal(t, "rest", r.restOf("a"), time.Hour)
 		time.Sleep(time.Hour)
-		equal(t, "calls after an hour", r.play(lockout), "a b")
+		Equal(t, "calls after an hour", r.play(lockout), "a b")
 		r.req.Board.Reset("a")
 		r.wantNoBlame(t)
 	})
@@ -248,11 +249,11 @@ func TestTwoAnswersAreNeverSpliced(t *testing.T) {
 			return errors.Join(c.Spend(30000), failure)
 		})
 		wantIs(t, err, failure)
-		equal(t, "calls", called(receipt), "silent half")
-		equal(t, "outcome", receipt.Attempts[1].Outcome, Interrupted)
-		equal(t, "recorded", r.row("half").LastFailure, errorAs[*Failure](t, err).Cause)
+		Equal(t, "calls", called(receipt), "silent half")
+		Equal(t, "outcome", receipt.Attempts[1].Outcome, Interrupted)
+		Equal(t, "recorded", r.row("half").LastFailure, ErrorAs[*Failure](t, err).Cause)
 		served, _ := receipt.Served()
-		equal(t, "served", served.Lane().ID(), "half")
+		Equal(t, "served", served.Lane().ID(), "half")
 	}
 }
 
@@ -265,15 +266,15 @@ func TestHangsAndStallsEnd(t *testing.T) {
 				time.Sleep(2 * time.Second)
 				c.Commit()
 			}
-			defer func() { equal(t, "cause", context.Cause(ctx), error(TooSlow)) }()
+			defer func() { Equal(t, "cause", context.Cause(ctx), error(TooSlow)) }()
 			return hang(ctx)
 		})
-		equal(t, "receipt", receipt.String(), "hangs (failed: too-slow), stalls (interrupted: too-slow)")
-		equal(t, "time", time.Since(start), (10+20+3)*time.Second)
-		equal(t, "passes for the client's leaving", errors.Is(err, context.Canceled), false)
+		Equal(t, "receipt", receipt.String(), "hangs (failed: too-slow), stalls (interrupted: too-slow)")
+		Equal(t, "time", time.Since(start), (10+20+3)*time.Second)
+		Equal(t, "passes for the client's leaving", errors.Is(err, context.Canceled), false)
 		for _, id := range []ID{"hangs", "stalls"} {
 			r.req.Prefer = []ID{id}
-			equal(t, "payload", must(r.Resolve(background, r.req)).Budget().Payload(), 31000)
+			Equal(t, "payload", Must(r.Resolve(background, r.req)).Budget().Payload(), 31000)
 		}
 	})
 }
@@ -284,14 +285,14 @@ func TestEndlessFailuresEnd(t *testing.T) {
 		r.req.Patience, r.req.Prefer = time.Hour, slices.Repeat([]ID{"lane-5", "lane-5", "lane-2"}, 1000)
 		fail := func(context.Context, *Call) error { return Overloaded }
 		receipt, err := r.serve(fail)
-		equal(t, "calls", called(receipt), "lane-5 lane-2 lane-0 lane-1 lane-3 lane-4 lane-6 lane-7")
-		equal(t, "others", len(errorAs[*Refusal](t, err).Others), 7)
+		Equal(t, "calls", called(receipt), "lane-5 lane-2 lane-0 lane-1 lane-3 lane-4 lane-6 lane-7")
+		Equal(t, "others", len(ErrorAs[*Refusal](t, err).Others), 7)
 
 		r.req.MaxAttempts = 1 << 20
 		receipt, err = r.serve(fail)
-		equal(t, "calls", len(receipt.Attempts), 3*1024)
-		equal(t, "error", err.Error(), "laneres: lane lane-5 is overloaded; wait and try again")
-		equal(t, "receipt is short", strings.HasSuffix(receipt.String(), ", and 3064 more"), true)
+		Equal(t, "calls", len(receipt.Attempts), 3*1024)
+		Equal(t, "error", err.Error(), "laneres: lane lane-5 is overloaded; wait and try again")
+		Equal(t, "receipt is short", strings.HasSuffix(receipt.String(), ", and 3064 more"), true)
 	})
 }
 
@@ -302,7 +303,7 @@ func TestALateSuccessKeepsANewerWait(t *testing.T) {
 		r.play(script{"a": {limited(time.Minute)}})
 		early(errCommit)
 		early(nil)
-		equal(t, "rest", r.restOf("a"), time.Minute)
+		Equal(t, "rest", r.restOf("a"), time.Minute)
 	})
 }
 
@@ -310,7 +311,7 @@ func TestAnOverflowKeepsPartsLocalAndMovesWholeWork(t *testing.T) {
 	for tokens, want := range map[int]string{200: "local 2996, local 1024", 2500: "local 2500, hosted 2500"} {
 		req := authorized()
 		req.Work, req.Tokens = Bounded, tokens
-		receipt := must(resolverOf(hosted, local).Serve(background, req, func(_ context.Context, c *Call) error {
+		receipt := Must(resolverOf(hosted, local).Serve(background, req, func(_ context.Context, c *Call) error {
 			size := tokens
 			if tokens == 200 { // the work can be cut, so it fills the budget
 				size = c.Budget().Payload()
@@ -324,6 +325,6 @@ func TestAnOverflowKeepsPartsLocalAndMovesWholeWork(t *testing.T) {
 		for _, a := range receipt.Attempts {
 			calls = append(calls, fmt.Sprint(a.Decision.Lane(), " ", a.Sent))
 		}
-		equal(t, "calls", strings.Join(calls, ", "), want)
+		Equal(t, "calls", strings.Join(calls, ", "), want)
 	}
 }

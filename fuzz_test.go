@@ -7,15 +7,10 @@ import (
 	"strings"
 	"testing"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	. "example.com/laneres"
+	. "example.com/laneres/internal/testkit"
 )
-
-func oneLine(text string) bool {
-	return utf8.ValidString(text) && !strings.ContainsFunc(text, unicode.IsControl)
-}
 
 func FuzzCheckReply(f *testing.F) {
 	for _, body := range successes {
@@ -28,38 +23,16 @@ func FuzzCheckReply(f *testing.F) {
 	f.Fuzz(func(t *testing.T, status int, after string, body []byte) {
 		original := bytes.Clone(body)
 		err := CheckReply(status, map[string][]string{"Retry-After": {after}, "Date": {"Wed, 02 Jan 2030 12:00:00 GMT"}}, body)
-		equal(t, "the body is untouched", bytes.Equal(body, original), true)
+		Equal(t, "the body is untouched", bytes.Equal(body, original), true)
 		if err == nil {
-			equal(t, "the status of a success", status/100, 2)
+			Equal(t, "the status of a success", status/100, 2)
 			return
 		}
-		got := errorAs[*Failure](t, err)
+		got := ErrorAs[*Failure](t, err)
 		if got.Cause < Unreachable || got.Cause > Invalid || got.RetryAfter < 0 || got.RetryAfter > 24*time.Hour ||
 			got.Input < 0 || got.Window < 0 || got.Cause != TooLarge && got.Input+got.Window > 0 ||
-			len(got.Detail()) > 520 || !oneLine(got.Detail()) {
+			len(got.Detail()) > 520 || !OneLine(got.Detail()) {
 			t.Errorf("got %#v, with detail %q", got, got.Detail())
-		}
-	})
-}
-
-func FuzzFindPlaintext(f *testing.F) {
-	f.Add([]byte(ordinaryConfig))
-	for _, c := range exposureCases {
-		f.Add([]byte(strings.ReplaceAll(c.text, "KEY", madeUpKey("sk-", 24))))
-	}
-	f.Fuzz(func(t *testing.T, content []byte) {
-		end := 0
-		for _, e := range FindPlaintext("f", content) {
-			if e.Offset < end || e.Length < 12 || e.Offset+e.Length > len(content) || !oneLine(e.String()) {
-				t.Fatalf("got %#v after offset %d", e, end)
-			}
-			end = e.Offset + e.Length
-			equal(t, "line", e.Line, 1+bytes.Count(content[:e.Offset], []byte("\n")))
-			// Whatever is a key to the search is hidden by the masking.
-			if key := string(content[e.Offset:end]); len(content) < 400 && strings.Count(string(content), key) == 1 {
-				equal(t, "in the name", strings.Contains(e.Name, key), false)
-				equal(t, "in a detail", strings.Contains(Ready(string(content)).String(), key), false)
-			}
 		}
 	})
 }
@@ -72,13 +45,13 @@ func FuzzParse(f *testing.F) {
 		r, err := Parse(data)
 		if err != nil {
 			for line := range strings.SplitSeq(err.Error(), "\n") {
-				equal(t, line, strings.HasPrefix(line, "laneres: ") && oneLine(line), true)
+				Equal(t, line, strings.HasPrefix(line, "laneres: ") && OneLine(line), true)
 			}
 			return
 		}
 		var lanes []Declaration // what it accepts, it reads as encoding/json does
-		equal(t, "decode", json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), &lanes), nil)
-		equal(t, "lanes", describe(r), describe(resolverOf(lanes...)))
+		Equal(t, "decode", json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), &lanes), nil)
+		Equal(t, "lanes", describe(r), describe(resolverOf(lanes...)))
 	})
 }
 
@@ -93,7 +66,7 @@ func FuzzConsent(f *testing.F) {
 			t.Errorf("%q does not parse, and leaves %v", text, c)
 		}
 		for _, c := range []Consent{c, GrantedFor(text).Until(time.Unix(seconds, seconds%1e9))} {
-			equal(t, "stored and read", must(consentOf(c.String())), c)
+			Equal(t, "stored and read", Must(consentOf(c.String())), c)
 		}
 	})
 }

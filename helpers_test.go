@@ -11,6 +11,7 @@ import (
 	"time"
 
 	. "example.com/laneres"
+	. "example.com/laneres/internal/testkit"
 )
 
 var (
@@ -22,20 +23,7 @@ var (
 	hosted = Declaration{ID: "hosted", Cost: Paid, Window: 30000, Reserve: 4000, Credential: "api.key"}
 )
 
-// madeUpKey returns a key that no provider has issued. It is put together here
-// so that no scanner finds one in the source.
-func madeUpKey(prefix string, length int) string {
-	return (prefix + strings.Repeat("q7Zk2Rw9Xb4Tn6Lm", 16))[:length]
-}
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func resolverOf(lanes ...Declaration) *Resolver { return must(New(lanes...)) }
+func resolverOf(lanes ...Declaration) *Resolver { return Must(New(lanes...)) }
 
 // plainLanes returns equal lanes that need nothing, which rank as they are given.
 func plainLanes(ids ...ID) (lanes []Declaration) {
@@ -85,7 +73,7 @@ func (s *spyStore) Present(ctx context.Context, id CredentialID) (bool, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.looked = append(s.looked, id)
-	return must(s.states.Present(ctx, id)), s.errs[id]
+	return Must(s.states.Present(ctx, id)), s.errs[id]
 }
 
 func (s *spyStore) State(_ context.Context, id CredentialID) (CredentialState, error) {
@@ -136,7 +124,7 @@ func (r *rig) name() ID {
 }
 
 func (r *rig) row(id ID) Row {
-	rows := must(r.Explain(background, r.req)).Rows
+	rows := Must(r.Explain(background, r.req)).Rows
 	return rows[slices.IndexFunc(rows, func(row Row) bool { return row.Lane.ID() == id })]
 }
 
@@ -157,34 +145,10 @@ func summary(refusals []*Refusal) string {
 	return strings.Join(parts, " ")
 }
 
-func errorAs[E error](t testing.TB, err error) (target E) {
-	t.Helper()
-	if !errors.As(err, &target) {
-		t.Fatalf("got error %v, want a %T", err, target)
-	}
-	return target
-}
-
-func equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
 func wantIs(t testing.TB, err, target error) {
 	t.Helper()
 	if !errors.Is(err, target) {
 		t.Errorf("got error %v, want %v", err, target)
-	}
-}
-
-func wantText(t testing.TB, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is missing from:\n%s", part, text)
-		}
 	}
 }
 
@@ -194,5 +158,5 @@ func wantError(t testing.TB, err error, parts ...string) {
 		t.Errorf("got no error, want one with %q", parts)
 		return
 	}
-	wantText(t, err.Error(), parts...)
+	WantText(t, err.Error(), parts...)
 }

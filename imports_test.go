@@ -11,13 +11,17 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	. "example.com/laneres/internal/testkit"
 )
 
 // library returns the package and those behind it, by folder.
 func library() map[string]*build.Package {
 	packages := map[string]*build.Package{}
-	for _, dir := range append(must(filepath.Glob("internal/*")), ".") {
-		packages[filepath.ToSlash(dir)] = must(build.ImportDir(dir, 0))
+	for _, dir := range append(Must(filepath.Glob("internal/*")), ".") {
+		if filepath.Base(dir) != "testkit" {
+			packages[filepath.ToSlash(dir)] = Must(build.ImportDir(dir, 0))
+		}
 	}
 	return packages
 }
@@ -40,13 +44,13 @@ func TestImportAllowList(t *testing.T) {
 	for dir, p := range library() {
 		for _, path := range p.Imports {
 			allowed := slices.Contains(strings.Fields(pure+also[dir]), strings.TrimPrefix(path, "example.com/laneres/internal/"))
-			equal(t, dir+" may import "+path, allowed, true)
+			Equal(t, dir+" may import "+path, allowed, true)
 		}
 	}
-	for _, path := range must(build.ImportDir("lane", 0)).Imports {
-		equal(t, "the command's import "+path+" is third-party", strings.Contains(path, ".") && !strings.HasPrefix(path, "example.com/laneres"), false)
+	for _, path := range Must(build.ImportDir("lane", 0)).Imports {
+		Equal(t, "the command's import "+path+" is third-party", strings.Contains(path, ".") && !strings.HasPrefix(path, "example.com/laneres"), false)
 	}
-	equal(t, "go.mod has a require", strings.Contains(string(must(os.ReadFile("go.mod"))), "require"), false)
+	Equal(t, "go.mod has a require", strings.Contains(string(Must(os.ReadFile("go.mod"))), "require"), false)
 }
 
 // The library starts no goroutine and assigns to no package variable.
@@ -60,7 +64,7 @@ func wantNoGoroutinesOrState(t *testing.T, paths []string) {
 	files, globals := token.NewFileSet(), map[string]bool{}
 	var sources []*ast.File
 	for _, name := range paths {
-		source := must(parser.ParseFile(files, name, nil, 0))
+		source := Must(parser.ParseFile(files, name, nil, 0))
 		sources = append(sources, source)
 		for _, decl := range source.Decls {
 			if decl, ok := decl.(*ast.GenDecl); ok && decl.Tok == token.VAR {
@@ -108,7 +112,7 @@ func TestNoProviderIsNamed(t *testing.T) {
 	provider := regexp.MustCompile(`(?i)openai|anthropic|claude|gpt|gemini|google|azure|bedrock|mistral|cohere|groq|deepseek|llama|openrouter`)
 	for _, p := range library() {
 		for _, name := range sourcesOf(p) {
-			equal(t, "a provider in "+name, string(provider.Find(must(os.ReadFile(name)))), "")
+			Equal(t, "a provider in "+name, string(provider.Find(Must(os.ReadFile(name)))), "")
 		}
 	}
 }

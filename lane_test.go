@@ -7,6 +7,7 @@ import (
 	"time"
 
 	. "example.com/laneres"
+	. "example.com/laneres/internal/testkit"
 )
 
 // Each axis of the truth table lists its values, and beside each the reason it
@@ -154,8 +155,8 @@ func TestTruthTable(t *testing.T) {
 		seen[c.oracle(true)] = true
 		n++
 	}
-	equal(t, "cells", n, 32400)
-	equal(t, "distinct answers", len(seen), len(verdicts)+1)
+	Equal(t, "cells", n, 32400)
+	Equal(t, "distinct answers", len(seen), len(verdicts)+1)
 }
 
 func TestLaneAnswersAsDeclared(t *testing.T) {
@@ -170,8 +171,8 @@ func TestLaneAnswersAsDeclared(t *testing.T) {
 		`||cost(0)|false||0|{0 0}|false|false||`,
 	} {
 		l := append(lanes, Lane{})[i]
-		equal(t, "lane", fmt.Sprintf("%s|%s|%s|%t|%s|%d|%v|%t|%t|%s|%s", l.ID(), l.Name(), l.Cost(), l.Local(),
+		Equal(t, "lane", fmt.Sprintf("%s|%s|%s|%t|%s|%d|%v|%t|%t|%s|%s", l.ID(), l.Name(), l.Cost(), l.Local(),
 			l.Credential(), l.Quality(), l.Price(), l.Has("tools"), l.Has("eu"), l.Meta("model"), l), want)
 	}
-	equal(t, "price", lanes[0].Price().Of(500_000, 250_000), 3)
+	Equal(t, "price", lanes[0].Price().Of(500_000, 250_000), 3)
 }

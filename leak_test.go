@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	. "example.com/laneres"
+	. "example.com/laneres/internal/testkit"
 )
 
 // wantNoKey fails if text holds twelve characters of key, as they are or in hex.
@@ -49,11 +50,11 @@ type leaky string
 func (e leaky) Error() string { return string(e) }
 
 func TestEveryRenderingCanSeeAKey(t *testing.T) {
-	wantText(t, everyRendering(struct{ err error }{leaky("planted")}), "planted")
+	WantText(t, everyRendering(struct{ err error }{leaky("planted")}), "planted")
 }
 
 func TestNoTypePrintsAKey(t *testing.T) {
-	key := madeUpKey("sk-proj-", 60)
+	key := MadeUpKey("sk-proj-", 60)
 	const words = "outside-words" // no key, and still not ours to print
 	planted := leaky(words + " " + key)
 	lanes := plainLanes("policy", "store", "reply", "transport", "wrapped", "detail")
@@ -72,12 +73,12 @@ func TestNoTypePrintsAKey(t *testing.T) {
 	}
 	var printed []string
 	callback := answers.callback()
-	receipt := must(r.serve(func(ctx context.Context, c *Call) error {
+	receipt := Must(r.serve(func(ctx context.Context, c *Call) error {
 		printed = append(printed, everyRendering(c), everyRendering(ctx))
 		return callback(ctx, c)
 	}))
 	d, _ := receipt.Served()
-	report := must(r.Explain(background, r.req))
+	report := Must(r.Explain(background, r.req))
 	printed = append(printed, everyRendering(receipt), everyRendering(d), everyRendering(d.Lane()), everyRendering(d.Budget()),
 		everyRendering(report), everyRendering(report.Rows[0]), everyRendering(r.Resolver), everyRendering(r.req.Board),
 		everyRendering(r.req.Health("")), everyRendering(FindPlaintext("file", []byte(key+"="+key+"\nx"+key+"_token="+key))))
@@ -86,7 +87,7 @@ func TestNoTypePrintsAKey(t *testing.T) {
 	}
 	for _, a := range receipt.Attempts[:3] {
 		printed = append(printed, everyRendering(a), everyRendering(a.Failure), everyRendering(*a.Failure))
-		wantText(t, a.Failure.Detail(), words, "[masked]")
+		WantText(t, a.Failure.Detail(), words, "[masked]")
 		wantNoKey(t, a.Failure.Detail(), key)
 	}
 	answers["detail"] = []error{fmt.Errorf("%w: %w", planted, Declined)}
@@ -100,14 +101,14 @@ func TestNoTypePrintsAKey(t *testing.T) {
 		wantNoKey(t, text, words)
 	}
 	wantError(t, d.Skipped()[0], `"cap for [masked]"`)
-	equal(t, "detail", report.Rows[5].Detail, "signed in as [masked]")
-	equal(t, "Unwrap still reaches the store's error", errors.Unwrap(d.Skipped()[1]), error(planted))
+	Equal(t, "detail", report.Rows[5].Detail, "signed in as [masked]")
+	Equal(t, "Unwrap still reaches the store's error", errors.Unwrap(d.Skipped()[1]), error(planted))
 }
 
 func TestMasking(t *testing.T) {
-	opaque := madeUpKey("", 32)
+	opaque := MadeUpKey("", 32)
 	for text, want := range map[string]string{
-		"bad key " + madeUpKey("sk-ant-", 40) + ".":     "bad key [masked].",
+		"bad key " + MadeUpKey("sk-ant-", 40) + ".":     "bad key [masked].",
 		"bad key sk-abcd****wxyz, sorry":                "bad key [masked], sorry",
 		"bad key AB***YZ":                               "bad key [masked]",
 		"bad key gsk_short":                             "bad key [masked]",
@@ -131,7 +132,7 @@ func TestMasking(t *testing.T) {
 		"key: my_api_key = correcthorsebattery":       "key: [masked] = [masked]",
 		"GET https://me:opensesame@h.example":         "GET https://[masked]@h.example",
 		"token: --api-key abc123":                     "token: [masked] [masked]",
-		"key=~/" + madeUpKey("sk-", 40) + "~, denied": "key=[masked], denied",
+		"key=~/" + MadeUpKey("sk-", 40) + "~, denied": "key=[masked], denied",
 
 		"invalid token: expected a value":                     "",
 		"max_tokens: 100000 exceeds 8192":                     "",
@@ -142,35 +143,35 @@ func TestMasking(t *testing.T) {
 		if want == "" {
 			want = text
 		}
-		equal(t, "detail", errorAs[*Failure](t, Transport(leaky(text))).Detail(), want)
+		Equal(t, "detail", ErrorAs[*Failure](t, Transport(leaky(text))).Detail(), want)
 	}
 }
 
 func TestALongMessageIsNotCutThroughAKey(t *testing.T) {
-	key := madeUpKey("", 200)
+	key := MadeUpKey("", 200)
 	for pad := range 220 {
-		detail := errorAs[*Failure](t, Transport(leaky(strings.Repeat(" ", pad)+strings.Repeat(key+" ", 40)))).Detail()
-		equal(t, detail, strings.Contains(detail, key[:3]), false)
+		detail := ErrorAs[*Failure](t, Transport(leaky(strings.Repeat(" ", pad)+strings.Repeat(key+" ", 40)))).Detail()
+		Equal(t, detail, strings.Contains(detail, key[:3]), false)
 	}
-	long := errorAs[*Failure](t, Transport(leaky(strings.Repeat("é ", 1<<20)))).Detail()
-	equal(t, "bounded", len(long) > 400 && len(long) < 510, true)
+	long := ErrorAs[*Failure](t, Transport(leaky(strings.Repeat("é ", 1<<20)))).Detail()
+	Equal(t, "bounded", len(long) > 400 && len(long) < 510, true)
 }
 
 func TestANameIsShownUnlessItMayBeAKey(t *testing.T) {
 	for name, want := range map[CredentialID]string{
 		"a-long-name-of-several-plain-words-and-a1b-a1b-a1b": "a-long-name-of-several-plain-words-and-a1b-a1b-a1b",
 		"hf_token": "hf_token", "a1b2c3d4e5f6a7b8c9d0e1f": "a1b2c3d4e5f6a7b8c9d0e1f",
-		"abcdefghijklmnopqrstuvwxyzabcdef": "abcdefghijklmnopqrstuvwxyzabcdef", CredentialID(madeUpKey("", 31)): "[masked]",
+		"abcdefghijklmnopqrstuvwxyzabcdef": "abcdefghijklmnopqrstuvwxyzabcdef", CredentialID(MadeUpKey("", 31)): "[masked]",
 		"projects/123456789012/secrets/llm":    "projects/123456789012/secrets/llm",
-		"3f2b8c1e-9a47-4d06-b5e3-7c1d0a9e8f24": "[masked]", "id:" + CredentialID(madeUpKey("", 24)): "[masked]",
+		"3f2b8c1e-9a47-4d06-b5e3-7c1d0a9e8f24": "[masked]", "id:" + CredentialID(MadeUpKey("", 24)): "[masked]",
 	} {
 		r := resolverOf(with(local, func(d *Declaration) { d.Credential = name }))
 		wantError(t, errorOf(r.Resolve(background, Request{})), "needs the key "+want+",")
 	}
-	for _, key := range []string{madeUpKey("pa-", 32), madeUpKey("pa-", 36), madeUpKey("a-b-c-d-", 40), "abcdefghijklmnopqrstuvwxyz012345"} {
+	for _, key := range []string{MadeUpKey("pa-", 32), MadeUpKey("pa-", 36), MadeUpKey("a-b-c-d-", 40), "abcdefghijklmnopqrstuvwxyz012345"} {
 		wantError(t, errorOf(New(with(local, func(d *Declaration) { d.Credential = CredentialID(key) }))), "looks like a key")
 	}
 	wantError(t, errorOf(New(Declaration{ID: "sk-abcdefghij012345"})), `lane 1 "[masked]": cost`)
 	wantError(t, errorOf(New(Declaration{ID: "xai-large"})), `lane 1 "xai-large"`)
-	equal(t, "setting", FindPlaintext("", []byte("hf_token: "+madeUpKey("hf_", 37)))[0].Name, "hf_token")
+	Equal(t, "setting", FindPlaintext("", []byte("hf_token: "+MadeUpKey("hf_", 37)))[0].Name, "hf_token")
 }

@@ -9,12 +9,13 @@ import (
 	"testing"
 
 	. "example.com/laneres"
+	. "example.com/laneres/internal/testkit"
 )
 
 func decisionFor(tokens, output int) Decision {
 	req := authorized()
 	req.Tokens, req.Output = tokens, output
-	return must(resolverOf(hosted).Resolve(background, req))
+	return Must(resolverOf(hosted).Resolve(background, req))
 }
 
 func TestNarrow(t *testing.T) {
@@ -51,36 +52,36 @@ func TestNarrow(t *testing.T) {
 	} {
 		before := decisionFor(c.tokens, c.output)
 		after, ok := before.Narrow(c.err, c.sent)
-		if equal(t, name, ok, c.want != unchanged); !ok {
+		if Equal(t, name, ok, c.want != unchanged); !ok {
 			c.want = before.Budget().String()
 		}
-		equal(t, name, after.Budget().String(), c.want)
-		equal(t, name, after.Lane(), before.Lane())
+		Equal(t, name, after.Budget().String(), c.want)
+		Equal(t, name, after.Lane(), before.Lane())
 	}
 }
 
 func TestNarrowUsesTheSlopeBetweenTwoOverflows(t *testing.T) {
 	// The provider counts a quarter as many tokens, and adds 3000.
 	once, _ := decisionFor(0, 500).Narrow(overflow(3000+4000/4, 4300), 4000)
-	equal(t, "first", once.Budget().Payload(), 3800)
+	Equal(t, "first", once.Budget().Payload(), 3800)
 	twice, _ := once.Narrow(overflow(3000+3800/4, 4300), 3800)
-	equal(t, "second: a twentieth under the 3200 that fits", twice.Budget().Payload(), 3040)
+	Equal(t, "second: a twentieth under the 3200 that fits", twice.Budget().Payload(), 3040)
 
 	_, again := once.Narrow(overflow(4000, 4300), 4000)
-	equal(t, "the same overflow again", again, false)
+	Equal(t, "the same overflow again", again, false)
 
 	flat, _ := once.Narrow(overflow(4000, 4300), 3800)
-	equal(t, "a count that is only a lower bound", flat.Budget().Payload(), 1900)
+	Equal(t, "a count that is only a lower bound", flat.Budget().Payload(), 1900)
 }
 
 func TestATurnUsesTheSlopeToo(t *testing.T) {
 	r := rigOf("a")
 	r.req.Now = at(noon) // so that the Board holds the window, which gives the same payload as the first overflow
 	answer := script{"a": {overflow(31000, 8000), overflow(7500, 8000), nil}}.callback()
-	receipt := must(r.serve(func(ctx context.Context, c *Call) error {
+	receipt := Must(r.serve(func(ctx context.Context, c *Call) error {
 		return errors.Join(c.Spend(c.Budget().Payload()), answer(ctx, c))
 	}))
-	equal(t, "payloads", fmt.Sprint(receipt.Attempts[1].Sent, receipt.Attempts[2].Sent), "7000 6164")
+	Equal(t, "payloads", fmt.Sprint(receipt.Attempts[1].Sent, receipt.Attempts[2].Sent), "7000 6164")
 }
 
 func TestWorkThatCanFitDoesWithinThreeCalls(t *testing.T) {

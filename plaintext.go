@@ -3,6 +3,8 @@ package laneres
 import (
 	"fmt"
 	"strings"
+
+	"example.com/laneres/internal/secret"
 )
 
 // An Exposure is a key that is stored in plain text. It says where the key is,
@@ -25,12 +27,12 @@ func FindPlaintext(source string, content []byte) []Exposure {
 	var exposures []Exposure
 	text := string(content)
 	line, counted := 1, 0
-	scanKeys(text, false, func(key sighting) {
-		line += strings.Count(text[counted:key.start], "\n")
-		counted = key.start
+	secret.Find(text, func(key secret.Key) {
+		line += strings.Count(text[counted:key.Start], "\n")
+		counted = key.Start
 		// A clone, so that the name does not keep the text and its keys alive.
-		name := strings.Clone(shown(key.name))
-		exposures = append(exposures, Exposure{source, name, line, key.start, key.end - key.start})
+		name := strings.Clone(shown(key.Name))
+		exposures = append(exposures, Exposure{source, name, line, key.Start, key.End - key.Start})
 	})
 	return exposures
 }

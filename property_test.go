@@ -10,6 +10,7 @@ import (
 	"time"
 
 	. "example.com/laneres"
+	. "example.com/laneres/internal/testkit"
 )
 
 // A world is some lanes and everything that a request says about them, as data
@@ -106,7 +107,7 @@ var honest = subject{
 	},
 	name: func(r *Resolver, req Request) Lane {
 		lane, _ := r.Name(background, req)
-		if must(r.Explain(background, req)).Lane != lane {
+		if Must(r.Explain(background, req)).Lane != lane {
 			panic("Explain and Name disagree")
 		}
 		return lane
@@ -149,7 +150,7 @@ var properties = []struct {
 		}
 	})},
 	{"only a permitted lane's key is looked at", onlyPermittedKeys, tampering(func(r *Resolver, req *Request) {
-		must(req.Credentials.Present(background, r.Lanes()[0].Credential()))
+		Must(req.Credentials.Present(background, r.Lanes()[0].Credential()))
 	})},
 	{"Name and Explain read no key", namingReadsNoKey, subject{name: func(r *Resolver, req Request) Lane {
 		lane, _, _ := honest.resolve(r, req)
@@ -288,6 +289,6 @@ func TestEachPropertyCanFail(t *testing.T) {
 		for i := 0; i < 1000 && !caught; i++ {
 			caught = !p.holds(p.wrong, randomWorld(rng))
 		}
-		equal(t, p.name+" catches its wrong resolver", caught, true)
+		Equal(t, p.name+" catches its wrong resolver", caught, true)
 	}
 }

@@ -10,11 +10,12 @@ import (
 	"testing"
 
 	. "example.com/laneres"
+	. "example.com/laneres/internal/testkit"
 )
 
 func orderOf(r *Resolver, req Request) string {
 	var ids []string
-	for _, row := range must(r.Explain(background, req)).Rows {
+	for _, row := range Must(r.Explain(background, req)).Rows {
 		ids = append(ids, string(row.Lane.ID()))
 	}
 	return strings.Join(ids, " ")
@@ -36,19 +37,19 @@ func TestOrder(t *testing.T) {
 		lanes[i].Window, lanes[i].Reserve = 10, 1
 	}
 	r := resolverOf(lanes...)
-	equal(t, "open", orderOf(r, Request{}), "best unpriced dear cheap paid-local heavy light free device")
-	equal(t, "bounded", orderOf(r, Request{Work: Bounded}), "device heavy light free best paid-local cheap dear unpriced")
-	equal(t, "preferred", orderOf(r, Request{Prefer: []ID{"free", "nobody", "dear", "free"}}),
+	Equal(t, "open", orderOf(r, Request{}), "best unpriced dear cheap paid-local heavy light free device")
+	Equal(t, "bounded", orderOf(r, Request{Work: Bounded}), "device heavy light free best paid-local cheap dear unpriced")
+	Equal(t, "preferred", orderOf(r, Request{Prefer: []ID{"free", "nobody", "dear", "free"}}),
 		"free dear best unpriced cheap paid-local heavy light device")
 	for _, key := range []string{"a", "b", "c", "d"} {
 		order := orderOf(r, Request{Affinity: key})
-		equal(t, "affinity moves only weighted equals", strings.Replace(order, "light heavy", "heavy light", 1), orderOf(r, Request{}))
+		Equal(t, "affinity moves only weighted equals", strings.Replace(order, "light heavy", "heavy light", 1), orderOf(r, Request{}))
 	}
 
 	many := numbered(30)
 	backward := slices.Clone(many)
 	slices.Reverse(backward)
-	equal(t, "many preferred", "["+orderOf(resolverOf(plainLanes(many...)...), Request{Prefer: slices.Concat(backward, many)})+"]", fmt.Sprint(backward))
+	Equal(t, "many preferred", "["+orderOf(resolverOf(plainLanes(many...)...), Request{Prefer: slices.Concat(backward, many)})+"]", fmt.Sprint(backward))
 }
 
 func weighted(n int) []Declaration {
@@ -68,7 +69,7 @@ func rendezvous(lanes []Declaration, key string) string {
 	}
 	hash := func(s string) uint64 {
 		h := fnv.New64a()
-		must(h.Write([]byte(s)))
+		Must(h.Write([]byte(s)))
 		return mix(h.Sum64())
 	}
 	var ids []string
@@ -88,7 +89,7 @@ func TestAffinityMatchesTheReference(t *testing.T) {
 		r := resolverOf(lanes...)
 		for i := range 200 {
 			key := fmt.Sprint("user-", i)
-			equal(t, key, orderOf(r, Request{Affinity: key}), rendezvous(lanes, key))
+			Equal(t, key, orderOf(r, Request{Affinity: key}), rendezvous(lanes, key))
 		}
 	}
 }
@@ -102,7 +103,7 @@ func TestAffinityVectors(t *testing.T) {
 		"conversation/7": "lane-2 lane-3 lane-0 lane-1",
 		"日本語":            "lane-2 lane-1 lane-3 lane-0",
 	} {
-		equal(t, key, orderOf(r, Request{Affinity: key}), want)
+		Equal(t, key, orderOf(r, Request{Affinity: key}), want)
 	}
 }
 
@@ -110,10 +111,10 @@ func TestAffinitySharesTrafficByWeight(t *testing.T) {
 	r, share := resolverOf(weighted(4)...), map[ID]int{}
 	for i := range 20000 {
 		req := Request{Affinity: fmt.Sprint(i)}
-		first := must(r.Name(background, req)).ID()
+		first := Must(r.Name(background, req)).ID()
 		share[first]++
 		req.Configured = func(id ID) bool { return id != "lane-3" }
-		if without := must(r.Name(background, req)).ID(); first != "lane-3" && without != first {
+		if without := Must(r.Name(background, req)).ID(); first != "lane-3" && without != first {
 			t.Fatalf("taking lane-3 away moved key %d from %s to %s", i, first, without)
 		}
 	}
@@ -127,6 +128,6 @@ func TestAffinitySharesTrafficByWeight(t *testing.T) {
 func TestBoundedWorkPrefersLocalWhereverItIsDeclared(t *testing.T) {
 	remote := with(local, func(d *Declaration) { d.ID, d.Local = "remote", false })
 	for _, r := range []*Resolver{resolverOf(local, remote), resolverOf(remote, local)} {
-		equal(t, "first", must(r.Name(background, Request{Work: Bounded, Consent: Granted()})).ID(), "local")
+		Equal(t, "first", Must(r.Name(background, Request{Work: Bounded, Consent: Granted()})).ID(), "local")
 	}
 }

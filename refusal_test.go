@@ -9,6 +9,7 @@ import (
 	"time"
 
 	. "example.com/laneres"
+	. "example.com/laneres/internal/testkit"
 )
 
 func down(cause Cause, wait time.Duration) func(*Request) {
@@ -64,9 +65,9 @@ func TestRefusalSentenceRemedyAndStatus(t *testing.T) {
 		c.change(&req)
 		_, err := r.Resolve(background, req)
 		wantError(t, err, "laneres: lane hosted "+c.sentence)
-		equal(t, c.sentence, errorAs[*Refusal](t, err).Remedy, c.remedy)
-		equal(t, c.sentence, HTTPStatus(fmt.Errorf("wrapped: %w", err)), c.status)
-		equal(t, "renders as JSON", strings.Contains(jsonOf(err), `"message":"lane hosted`), true)
+		Equal(t, c.sentence, ErrorAs[*Refusal](t, err).Remedy, c.remedy)
+		Equal(t, c.sentence, HTTPStatus(fmt.Errorf("wrapped: %w", err)), c.status)
+		Equal(t, "renders as JSON", strings.Contains(JSONOf(err), `"message":"lane hosted`), true)
 	}
 	wantError(t, errorOf(resolverOf(with(local, func(d *Declaration) { d.Local = false })).Resolve(background, Request{})), "is free but remote")
 }
@@ -77,7 +78,7 @@ func TestHTTPStatusOfOtherErrors(t *testing.T) {
 		overflow(2, 1): 413, limited(0): 429, &Failure{Cause: Unauthorized, Status: 401}: 503, Transport(context.Canceled): 503,
 		(*Refusal)(nil): 500, (*Failure)(nil): 500,
 	} {
-		equal(t, fmt.Sprint(err), HTTPStatus(err), want)
+		Equal(t, fmt.Sprint(err), HTTPStatus(err), want)
 	}
 }
 
@@ -110,8 +111,8 @@ func TestTheErrorNamesTheLaneNearestToServing(t *testing.T) {
 	} {
 		req := authorized()
 		req.Consent, req.Configured, req.Health, req.Now = c.consent, Only(c.lanes...), health, at(noon)
-		refusal := errorAs[*Refusal](t, errorOf(r.Resolve(background, req)))
-		equal(t, "named, then others", summary(append([]*Refusal{refusal}, refusal.Others...)), c.want)
+		refusal := ErrorAs[*Refusal](t, errorOf(r.Resolve(background, req)))
+		Equal(t, "named, then others", summary(append([]*Refusal{refusal}, refusal.Others...)), c.want)
 	}
 }
 
@@ -119,18 +120,18 @@ func TestALaneThatOverflowedCannotDoTheWork(t *testing.T) {
 	small := with(local, func(d *Declaration) { d.ID, d.Window, d.Reserve = "small", 500, 1 })
 	for other, want := range map[*Declaration]Reason{&hosted: NoConsent, &small: Overflowed} {
 		_, err := resolverOf(*other, local).Serve(background, Request{Tokens: 1000}, script{"local": {TooLarge}}.callback())
-		equal(t, "named", errorAs[*Refusal](t, err).Reason, want)
+		Equal(t, "named", ErrorAs[*Refusal](t, err).Reason, want)
 	}
 	_, err := rigOf("a").serve(script{"a": {overflow(500, 0)}}.callback())
 	wantError(t, err, "lane a cannot hold this request; shorten") // the figures show no overflow, so none are given
-	equal(t, "others", errorAs[*Refusal](t, err).Others == nil, true)
+	Equal(t, "others", ErrorAs[*Refusal](t, err).Others == nil, true)
 }
 
 func TestARefusalOwesNothingToTheLaneBeforeIt(t *testing.T) {
 	req := Request{Health: healthOf(map[ID]Health{"a": Down(RateLimited, noon.Add(time.Hour))}), Now: at(noon), Constructible: Only("a", "c")}
-	second := must(resolverOf(plainLanes("a", "b", "c")...).Resolve(background, req)).Skipped()[1]
-	equal(t, "cause", second.Cause, 0)
-	equal(t, "retry", second.RetryAt, time.Time{})
+	second := Must(resolverOf(plainLanes("a", "b", "c")...).Resolve(background, req)).Skipped()[1]
+	Equal(t, "cause", second.Cause, 0)
+	Equal(t, "retry", second.RetryAt, time.Time{})
 }
 
 func TestRefusalMatchesOnlyItsOwnReasonAndCause(t *testing.T) {
@@ -138,17 +139,17 @@ func TestRefusalMatchesOnlyItsOwnReasonAndCause(t *testing.T) {
 	down(RateLimited, time.Minute)(&req)
 	err := errorOf(resolverOf(local, hosted).Resolve(background, req))
 	for target, want := range map[error]bool{Unhealthy: true, RateLimited: true, KeyMissing: false, Overloaded: false, Reason(RateLimited): false} {
-		equal(t, target.Error(), errors.Is(err, target), want)
+		Equal(t, target.Error(), errors.Is(err, target), want)
 	}
-	equal(t, "RetryAt", errorAs[*Refusal](t, err).RetryAt, noon.Add(time.Minute))
-	equal(t, "no cause", errors.Is(&Refusal{}, Cause(0)) || errors.Is(&Refusal{}, Reason(0)) || errors.Is(&Failure{}, Cause(0)), false)
+	Equal(t, "RetryAt", ErrorAs[*Refusal](t, err).RetryAt, noon.Add(time.Minute))
+	Equal(t, "no cause", errors.Is(&Refusal{}, Cause(0)) || errors.Is(&Refusal{}, Reason(0)) || errors.Is(&Failure{}, Cause(0)), false)
 }
 
 func TestAMissingKeySuggestsALocalLaneOnlyIfOneServes(t *testing.T) {
 	remote := with(local, func(d *Declaration) { d.Local = false })
 	for want, fallback := range map[Remedy]Declaration{RemedyUseLocal: local, RemedyStoreKey: remote} {
 		r, req := resolverOf(hosted, fallback), Request{Consent: Granted()}
-		equal(t, "skipped", must(r.Resolve(background, req)).Skipped()[0].Remedy, want)
-		equal(t, "row", must(r.Explain(background, req)).Rows[0].Refusal.Remedy, want)
+		Equal(t, "skipped", Must(r.Resolve(background, req)).Skipped()[0].Remedy, want)
+		Equal(t, "row", Must(r.Explain(background, req)).Rows[0].Refusal.Remedy, want)
 	}
 }

@@ -3,7 +3,6 @@ package laneres_test
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -12,9 +11,8 @@ import (
 	"time"
 
 	. "example.com/laneres"
+	. "example.com/laneres/internal/testkit"
 )
-
-func jsonOf[T any](v T) string { return string(must(json.Marshal(v))) }
 
 func logOf(v slog.LogValuer) string {
 	var b bytes.Buffer
@@ -27,17 +25,17 @@ func TestRendering(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{resolverOf(hosted, local), authorized()}
 		r.req.Board = new(Board)
-		receipt := must(r.serve(func(_ context.Context, c *Call) error {
+		receipt := Must(r.serve(func(_ context.Context, c *Call) error {
 			time.Sleep(time.Second)
 			if c.Lane().Local() {
-				wantText(t, fmt.Sprint(c), "lane local serves")
+				WantText(t, fmt.Sprint(c), "lane local serves")
 				return nil
 			}
 			return &Failure{Cause: RateLimited, Status: 429, RetryAfter: 30 * time.Second}
 		}))
 		d, _ := receipt.Served()
 		refusal, failure := d.Skipped()[0], receipt.Attempts[0].Failure
-		report := must(r.Explain(background, r.req))
+		report := Must(r.Explain(background, r.req))
 		time.Sleep(time.Hour) // nothing is rendered from the clock
 
 		const sentence = "lane hosted is rate limited (for 30s); wait and try again"
@@ -46,26 +44,26 @@ func TestRendering(t *testing.T) {
 		const decisionJSON = `{"role":"chat","lane":"local","budget":{"lane":"local","window":4096,"reserve":1100,"payload":2996},"skipped":[` + refusalJSON + `]}`
 		for _, c := range [][2]string{
 			{d.String(), "lane local serves role chat: payload 2996, reserve 1100, window 4096; skipped hosted (unhealthy: rate-limited)"},
-			{jsonOf(d), decisionJSON},
+			{JSONOf(d), decisionJSON},
 			{logOf(d), `v.role=chat v.lane=local v.window=4096 v.reserve=1100 v.payload=2996 v.last_resort=false v.skipped="hosted (unhealthy: rate-limited)"`},
 			{refusal.Error(), "laneres: " + sentence},
-			{jsonOf(*refusal), refusalJSON},
+			{JSONOf(*refusal), refusalJSON},
 			{logOf(refusal), `v.role=chat v.lane=hosted v.gate=healthy v.reason=unhealthy v.remedy=wait v.cause=rate-limited ` +
 				`v.retry_at=2000-01-01T00:00:31Z v.message="` + sentence + `" v.others=0`},
 			{failure.Error(), "laneres: rate-limited (status 429); retry after 30s"},
 			{logOf(overflow(9, 8)), `v="too-large: 9 tokens of input, in a window of 8"`},
 			{receipt.String(), "hosted (failed: rate-limited), local (succeeded)"},
-			{jsonOf(receipt), `{"served":"local","attempts":[{"decision":{"role":"chat","lane":"hosted","budget":{"lane":"hosted","window":30000,` +
+			{JSONOf(receipt), `{"served":"local","attempts":[{"decision":{"role":"chat","lane":"hosted","budget":{"lane":"hosted","window":30000,` +
 				`"reserve":4000,"payload":26000}},"sent":1000,"outcome":"failed","failure":{"cause":"rate-limited","status":429,"retry_after_ms":30000},` +
 				`"took_ms":1000},{"decision":` + decisionJSON + `,"sent":1000,"outcome":"succeeded","took_ms":1000}]}`},
 			{logOf(receipt), `v.lane=local v.attempts=2 v.took=2s v.calls="` + receipt.String() + `" v.skipped="hosted (unhealthy: rate-limited)"`},
-			{Receipt{}.String() + jsonOf(Receipt{}), `no calls{"attempts":[]}`},
+			{Receipt{}.String() + JSONOf(Receipt{}), `no calls{"attempts":[]}`},
 			{logOf(report), `v.role=chat v.lane=local v.last_resort=false v.lanes=2 v.refused="hosted (demoted: rate-limited)"`},
-			{jsonOf(report.Rows[1]), `{"lane":"local","assumed":["healthy"]}`},
+			{JSONOf(report.Rows[1]), `{"lane":"local","assumed":["healthy"]}`},
 			{fmt.Sprint(Health{}, Ready(""), Ready("warm"), Down(TooSlow, time.Time{}), Down(TooSlow, noon)),
 				"unknown ready ready: warm down (too-slow) down (too-slow) until 2030-01-02T12:00:00Z"},
 		} {
-			equal(t, "text", c[0], c[1])
+			Equal(t, "text", c[0], c[1])
 		}
 	})
 }
@@ -81,7 +79,7 @@ func TestReportTable(t *testing.T) {
 		}
 		r.req.Configured = func(id ID) bool { return id != "off" }
 		r.req.Health = healthOf(map[ID]Health{"down": Down(OutOfQuota, time.Time{}), "ready": Ready("warm"), "doubted": Ready("")})
-		equal(t, "table", "\n"+must(r.Explain(background, r.req)).String(), `
+		Equal(t, "table", "\n"+Must(r.Explain(background, r.req)).String(), `
   lane     configured      permitted  credentialed  constructible  healthy     note
   off      not-configured  -          -             -              -
   down     passed          passed     passed        passed         unhealthy   out-of-quota; remedy: add-credit
@@ -92,15 +90,15 @@ func TestReportTable(t *testing.T) {
   doubted  passed          passed     passed        passed         assumed     last failure: too-slow`)
 
 		r.req.Configured = Only("resting")
-		report := must(r.Explain(background, r.req))
-		equal(t, "last resort", report.LastResort && report.Rows[2].Refusal == nil, true)
-		wantText(t, report.String(), "> resting  passed ", "assumed  last resort; last failure: rate-limited")
-		wantText(t, must(r.Resolve(background, r.req)).String(), "as a last resort")
+		report := Must(r.Explain(background, r.req))
+		Equal(t, "last resort", report.LastResort && report.Rows[2].Refusal == nil, true)
+		WantText(t, report.String(), "> resting  passed ", "assumed  last resort; last failure: rate-limited")
+		WantText(t, Must(r.Resolve(background, r.req)).String(), "as a last resort")
 
 		r.req.Configured = Only()
-		report = must(r.Explain(background, r.req))
-		equal(t, "no lane", report.Lane, Lane{})
-		equal(t, "the Board is shown whatever the gate", report.Rows[3].StatedWindow, 512)
+		report = Must(r.Explain(background, r.req))
+		Equal(t, "no lane", report.Lane, Lane{})
+		Equal(t, "the Board is shown whatever the gate", report.Rows[3].StatedWindow, 512)
 	})
 }
 
@@ -111,41 +109,41 @@ func TestNamesCannotBreakALine(t *testing.T) {
 		with(local, func(d *Declaration) { d.Name = "می\u200cخواهم 日本語" }),
 	)
 	req := Request{Role: nasty, Consent: Granted(), Health: func(ID) Health { return Ready(nasty) }}
-	d, report := must(r.Resolve(background, req)), must(r.Explain(background, req))
+	d, report := Must(r.Resolve(background, req)), Must(r.Explain(background, req))
 	lines := append(strings.Split(report.String(), "\n"), d.String(), d.Skipped()[0].Error(), Exposure{Source: nasty, Name: nasty}.String())
-	equal(t, "lines", len(lines), 6)
+	Equal(t, "lines", len(lines), 6)
 	for _, line := range lines {
-		equal(t, line, strings.ContainsAny(line, "\t\n\x1b\u2028\u202e\uFFFD") || len(line) > 1000, false)
+		Equal(t, line, strings.ContainsAny(line, "\t\n\x1b\u2028\u202e\uFFFD") || len(line) > 1000, false)
 	}
-	wantText(t, d.String(), "lane می\u200cخواهم 日本語 (local) serves")
+	WantText(t, d.String(), "lane می\u200cخواهم 日本語 (local) serves")
 }
 
 // Callers build these in their own tests, and leave fields out.
 func TestHandMadeValuesRender(t *testing.T) {
-	equal(t, "veto", (&Refusal{Reason: AgainstPolicy}).Error(), "laneres: lane  is against policy")
-	equal(t, "unknown reason", (&Refusal{Reason: Demoted + 1}).Error(), "laneres: lane  was refused")
-	equal(t, "no time, no others", jsonOf(Refusal{Others: []*Refusal{nil}}),
+	Equal(t, "veto", (&Refusal{Reason: AgainstPolicy}).Error(), "laneres: lane  is against policy")
+	Equal(t, "unknown reason", (&Refusal{Reason: Demoted + 1}).Error(), "laneres: lane  was refused")
+	Equal(t, "no time, no others", JSONOf(Refusal{Others: []*Refusal{nil}}),
 		`{"lane":"","gate":"none","reason":"none","remedy":"none","message":"lane  was refused"}`)
-	equal(t, "input alone", overflow(9, 0).Error(), "laneres: too-large")
-	equal(t, "window alone", overflow(0, 9).Error(), "laneres: too-large")
-	equal(t, "nil", (*Failure)(nil).Detail(), "")
+	Equal(t, "input alone", overflow(9, 0).Error(), "laneres: too-large")
+	Equal(t, "window alone", overflow(0, 9).Error(), "laneres: too-large")
+	Equal(t, "nil", (*Failure)(nil).Detail(), "")
 	_, served := Receipt{Attempts: []Attempt{{Outcome: Interrupted}}}.Served()
-	equal(t, "interrupted", served, true)
+	Equal(t, "interrupted", served, true)
 }
 
 func TestADecisionListsWhatItSkipped(t *testing.T) {
 	r := rigOf(numbered(10)...)
 	for skipped, want := range map[int]string{0: "window 32000", 8: "lane-7 (no-client)", 9: "lane-7 (no-client), and 1 more"} {
 		r.req.Constructible = Only(numbered(10)[skipped])
-		text := must(r.Resolve(background, r.req)).String()
-		equal(t, text, strings.HasSuffix(text, want), true)
+		text := Must(r.Resolve(background, r.req)).String()
+		Equal(t, text, strings.HasSuffix(text, want), true)
 	}
 	r.req.Constructible = nil
-	served, _ := must(r.serve(script{"lane-0": {TooLarge}}.callback())).Served()
-	wantText(t, served.String(), "skipped lane-0 (overflowed)")
+	served, _ := Must(r.serve(script{"lane-0": {TooLarge}}.callback())).Served()
+	WantText(t, served.String(), "skipped lane-0 (overflowed)")
 
 	name := strings.Repeat("n", 256)
-	equal(t, "the longest name", resolverOf(plainLanes(ID(name))...).Lanes()[0].String(), name)
+	Equal(t, "the longest name", resolverOf(plainLanes(ID(name))...).Lanes()[0].String(), name)
 }
 
 func TestARowSaysNothingOfGatesThatWereNotReached(t *testing.T) {
@@ -156,14 +154,14 @@ func TestARowSaysNothingOfGatesThatWereNotReached(t *testing.T) {
 	r.play(script{"down": {TooSlow}})
 	r.req.Prefer, r.req.Constructible = nil, Only("ready", "down")
 	r.req.Health = healthOf(map[ID]Health{"ready": Ready("warm"), "down": Down(Overloaded, time.Time{})})
-	report := must(r.Explain(background, r.req))
+	report := Must(r.Explain(background, r.req))
 	var rows []string
 	for _, row := range report.Rows {
 		rows = append(rows, fmt.Sprintf("%v%s", row.Assumed, row.Detail))
 	}
-	equal(t, "assumed, and detail", strings.Join(rows, " "), "[]warm [] [credentialed] [] []")
-	wantText(t, report.String(), "-              -          remedy: use-local\n", " -\n  down", "overloaded; remedy: wait; last failure: too-slow")
+	Equal(t, "assumed, and detail", strings.Join(rows, " "), "[]warm [] [credentialed] [] []")
+	WantText(t, report.String(), "-              -          remedy: use-local\n", " -\n  down", "overloaded; remedy: wait; last failure: too-slow")
 
 	report.LastResort = true
-	equal(t, "last resorts", strings.Count(report.String(), "last resort"), 1)
+	Equal(t, "last resorts", strings.Count(report.String(), "last resort"), 1)
 }

@@ -8,16 +8,17 @@ import (
 	"time"
 
 	. "example.com/laneres"
+	. "example.com/laneres/internal/testkit"
 )
 
 // The replies in this file were written for these tests.
 
-func errorBody(message string) string { return `{"error":{"message":` + jsonOf(message) + `}}` }
+func errorBody(message string) string { return `{"error":{"message":` + JSONOf(message) + `}}` }
 
 func failureOf(t *testing.T, status int, header map[string][]string, body string) *Failure {
 	t.Helper()
-	f := errorAs[*Failure](t, CheckReply(status, header, []byte(body)))
-	equal(t, "status", f.Status, status)
+	f := ErrorAs[*Failure](t, CheckReply(status, header, []byte(body)))
+	Equal(t, "status", f.Status, status)
 	return f
 }
 
@@ -27,7 +28,7 @@ const successEvent = `data: {"id":"chatcmpl-made-up-for-this-test","object":"cha
 var successes = []string{
 	"", "data: [DONE]\n\n", ": keep-alive\n\n", successEvent, "an error: in plain text\n" + errorBody("quoted by the model"),
 	`{"error":null}`, `{"error": null, "errors": []}`, `{"error":""}`, `{"error":false}`, `{"error":{"code":0,"message":""}}`,
-	`{"choices":[{"message":{"content":` + jsonOf(errorBody("rate limit exceeded")) + `}}]}`,
+	`{"choices":[{"message":{"content":` + JSONOf(errorBody("rate limit exceeded")) + `}}]}`,
 	`{"choices":[{"message":{"error":"a tool's argument"}}]}`,
 	`{"content":[{"type":"tool_use","input":{"type":"error","error":"overloaded"}}]}`,
 	`{"response":"{\"error\": \"the model wrote this\"}","done":false}`,
@@ -44,9 +45,9 @@ var successes = []string{
 
 func TestSuccesses(t *testing.T) {
 	for _, body := range successes {
-		equal(t, body, CheckReply(200, map[string][]string{"Retry-After": {"5"}}, []byte(body)), nil)
+		Equal(t, body, CheckReply(200, map[string][]string{"Retry-After": {"5"}}, []byte(body)), nil)
 	}
-	equal(t, "204", CheckReply(204, nil, nil), nil)
+	Equal(t, "204", CheckReply(204, nil, nil), nil)
 }
 
 func TestCauseByStatusAlone(t *testing.T) {
@@ -56,7 +57,7 @@ func TestCauseByStatusAlone(t *testing.T) {
 	} {
 		for _, status := range statuses {
 			for _, body := range []string{"", "{}", `{"error":`, "\x00\xff", "<html><script>quota('too long')</script></html>"} {
-				equal(t, fmt.Sprint(status, body), failureOf(t, status, nil, body).Cause, cause)
+				Equal(t, fmt.Sprint(status, body), failureOf(t, status, nil, body).Cause, cause)
 			}
 		}
 	}
@@ -133,8 +134,8 @@ var causeCases = []struct {
 func TestCauseByMeaning(t *testing.T) {
 	for _, c := range causeCases {
 		f := failureOf(t, c.status, nil, errorBody(c.message))
-		equal(t, c.message, f.Cause, c.want)
-		equal(t, c.message+": figures", f.Input+f.Window, 0)
+		Equal(t, c.message, f.Cause, c.want)
+		Equal(t, c.message+": figures", f.Input+f.Window, 0)
 	}
 }
 
@@ -163,7 +164,7 @@ func TestEnvelopes(t *testing.T) {
 		"delta":            `{"delta":{"error":"` + message + `"}}`,
 		"error code":       `{"error_code":9,"error_msg":"` + message + `"}`,
 		"NDJSON":           `{"done":false}` + "\n" + body + "\n",
-		"nested":           `{"error":{"message":"upstream failed","metadata":{"raw":` + jsonOf(errorBody("hop: "+body)) + `}}}`,
+		"nested":           `{"error":{"message":"upstream failed","metadata":{"raw":` + JSONOf(errorBody("hop: "+body)) + `}}}`,
 		"Python":           errorBody(`code 400 - {'error': {'input': 'rate limit', 'loc': ('a', 1), 'message': '` + message + `'}} (no fallback)`),
 		"struct":           errorBody(`Fault { code: 400, message: "` + message + `" }`),
 		"quoted":           errorBody(`upstream error: "` + message + `"`),
@@ -174,32 +175,32 @@ func TestEnvelopes(t *testing.T) {
 	} {
 		for _, status := range []int{200, 400} {
 			f := failureOf(t, status, nil, envelope)
-			equal(t, name, fmt.Sprint(f.Cause, f.Input, f.Window), "too-large 9000 8192")
+			Equal(t, name, fmt.Sprint(f.Cause, f.Input, f.Window), "too-large 9000 8192")
 		}
 	}
-	equal(t, "plain text", failureOf(t, 400, nil, message).Window, 8192)
-	equal(t, "detail", failureOf(t, 400, nil, `{"error":{"message":"a","errors":[{"message":"a"},{"message":"b"}]}}`).Detail(), "a: b")
-	equal(t, "HTML", failureOf(t, 502, nil, "<html><title>Bad gateway</title><p>quota</p>").Detail(), "Bad gateway")
-	equal(t, "no detail", failureOf(t, 502, nil, "").Detail(), "")
-	equal(t, "a bare event", failureOf(t, 200, nil, "event: error").Cause, Overloaded)
+	Equal(t, "plain text", failureOf(t, 400, nil, message).Window, 8192)
+	Equal(t, "detail", failureOf(t, 400, nil, `{"error":{"message":"a","errors":[{"message":"a"},{"message":"b"}]}}`).Detail(), "a: b")
+	Equal(t, "HTML", failureOf(t, 502, nil, "<html><title>Bad gateway</title><p>quota</p>").Detail(), "Bad gateway")
+	Equal(t, "no detail", failureOf(t, 502, nil, "").Detail(), "")
+	Equal(t, "a bare event", failureOf(t, 200, nil, "event: error").Cause, Overloaded)
 	for _, data := range []string{"busy", `{"message":"busy"}`} {
-		equal(t, "an event's detail", failureOf(t, 200, nil, "event: error\ndata: "+data+"\n\n").Detail(), "busy")
+		Equal(t, "an event's detail", failureOf(t, 200, nil, "event: error\ndata: "+data+"\n\n").Detail(), "busy")
 	}
-	equal(t, "indented", failureOf(t, 400, nil, `  ["a\/b c"] `).Detail(), "a/b c")
-	equal(t, "a code's link", failureOf(t, 400, nil, `{"code":"Bad:http://x/quota"}`).Cause, Invalid)
-	equal(t, "a name alone", failureOf(t, 200, nil, `{"throttlingException":{}}`).Cause, RateLimited)
-	equal(t, "an empty object in an error", failureOf(t, 200, nil, `{"error":{"a":{"b":{}}}}`).Cause, Overloaded)
-	equal(t, "a structured code", failureOf(t, 400, nil, `{"code":["quota"],"type":{"quota":1}}`).Cause, Invalid)
-	equal(t, "a code that is no status", failureOf(t, 504, nil, `{"code":600}`).Cause, TooSlow)
-	equal(t, "a 400 behind a 500", failureOf(t, 500, nil, `{"code":400}`).Cause, Invalid)
-	equal(t, "a 400 is the reply's own", failureOf(t, 400, nil, `{"code":500}`).Cause, Invalid)
-	equal(t, "finish reason", failureOf(t, 200, nil, `{"choices":[{"finish_reason":"error"}]}`).Cause, Overloaded)
-	equal(t, "inner status", failureOf(t, 200, nil, `{"error":{"code":401}}`).Cause, Unauthorized)
-	equal(t, "behind a gateway", failureOf(t, 502, nil, `{"error":{"code":"429"}}`).Cause, RateLimited)
-	equal(t, "the reply's own status", failureOf(t, 401, nil, `{"error":{"code":400}}`).Cause, Unauthorized)
-	equal(t, "blocked prompt", failureOf(t, 200, nil, `{"promptFeedback":{"blockReason":"OTHER"}}`).Cause, Declined)
-	equal(t, "code in a header", failureOf(t, 400, map[string][]string{"x-amzn-errortype": {"ThrottlingException:http://x/quota"}}, "").Cause, RateLimited)
-	equal(t, "code in a detail", failureOf(t, 429, nil, `{"error":{"details":[{"violations":[{"quotaId":"CallsPerDayQuota"}]}]}}`).Cause, OutOfQuota)
+	Equal(t, "indented", failureOf(t, 400, nil, `  ["a\/b c"] `).Detail(), "a/b c")
+	Equal(t, "a code's link", failureOf(t, 400, nil, `{"code":"Bad:http://x/quota"}`).Cause, Invalid)
+	Equal(t, "a name alone", failureOf(t, 200, nil, `{"throttlingException":{}}`).Cause, RateLimited)
+	Equal(t, "an empty object in an error", failureOf(t, 200, nil, `{"error":{"a":{"b":{}}}}`).Cause, Overloaded)
+	Equal(t, "a structured code", failureOf(t, 400, nil, `{"code":["quota"],"type":{"quota":1}}`).Cause, Invalid)
+	Equal(t, "a code that is no status", failureOf(t, 504, nil, `{"code":600}`).Cause, TooSlow)
+	Equal(t, "a 400 behind a 500", failureOf(t, 500, nil, `{"code":400}`).Cause, Invalid)
+	Equal(t, "a 400 is the reply's own", failureOf(t, 400, nil, `{"code":500}`).Cause, Invalid)
+	Equal(t, "finish reason", failureOf(t, 200, nil, `{"choices":[{"finish_reason":"error"}]}`).Cause, Overloaded)
+	Equal(t, "inner status", failureOf(t, 200, nil, `{"error":{"code":401}}`).Cause, Unauthorized)
+	Equal(t, "behind a gateway", failureOf(t, 502, nil, `{"error":{"code":"429"}}`).Cause, RateLimited)
+	Equal(t, "the reply's own status", failureOf(t, 401, nil, `{"error":{"code":400}}`).Cause, Unauthorized)
+	Equal(t, "blocked prompt", failureOf(t, 200, nil, `{"promptFeedback":{"blockReason":"OTHER"}}`).Cause, Declined)
+	Equal(t, "code in a header", failureOf(t, 400, map[string][]string{"x-amzn-errortype": {"ThrottlingException:http://x/quota"}}, "").Cause, RateLimited)
+	Equal(t, "code in a detail", failureOf(t, 429, nil, `{"error":{"details":[{"violations":[{"quotaId":"CallsPerDayQuota"}]}]}}`).Cause, OutOfQuota)
 }
 
 var figureCases = map[string][2]int{
@@ -256,23 +257,23 @@ var figureCases = map[string][2]int{
 func TestOverflowFigures(t *testing.T) {
 	for message, want := range figureCases {
 		f := failureOf(t, 413, nil, errorBody(message))
-		equal(t, message, f.Cause, TooLarge)
-		equal(t, message, [2]int{f.Input, f.Window}, want)
+		Equal(t, message, f.Cause, TooLarge)
+		Equal(t, message, [2]int{f.Input, f.Window}, want)
 	}
 	for fields, want := range map[string][2]int{
 		`"n_prompt_tokens":-5,"n_ctx":8`: {9000, 8192}, `"n_prompt_tokens":1073741825,"n_ctx":8`: {9000, 8192},
 		`"n_prompt_tokens":9,"n_ctx":1e99`: {9000, 8192}, `"n_prompt_tokens":1073741824,"n_ctx":8`: {1 << 30, 8},
 	} {
 		f := failureOf(t, 413, nil, `{"message":"`+tooLong+`",`+fields+`}`)
-		equal(t, "the fields count if both make sense: "+fields, [2]int{f.Input, f.Window}, want)
+		Equal(t, "the fields count if both make sense: "+fields, [2]int{f.Input, f.Window}, want)
 	}
 }
 
 func TestAnEchoedPromptCountsForNothing(t *testing.T) {
 	const prompt = "This model's context length is 10 tokens, exceeded by an input of 999 tokens. Try again in 1h. Quota!"
 	for _, body := range []string{
-		`{"detail":[{"msg":"Field not permitted","input":` + jsonOf(prompt) + `}]}`,
-		`{"detail":[{"msg":"Field not permitted","input":{"message":` + jsonOf(prompt) + `}}]}`,
+		`{"detail":[{"msg":"Field not permitted","input":` + JSONOf(prompt) + `}]}`,
+		`{"detail":[{"msg":"Field not permitted","input":{"message":` + JSONOf(prompt) + `}}]}`,
 		`{"error":"bad role","request":` + errorBody(prompt) + `}`,
 		errorBody("Bad role in '" + prompt + "'"),
 		errorBody(`Bad message: "` + prompt + `"`),
@@ -281,10 +282,10 @@ func TestAnEchoedPromptCountsForNothing(t *testing.T) {
 		errorBody(`Bad role in {role "` + prompt + `"}`),
 		errorBody("Bad role [input_value=" + prompt + "]"),
 		errorBody("Bad role. Request body: " + errorBody(prompt)),
-		errorBody(`Bad role in {"role": "x", "content": ` + jsonOf(prompt) + `}, {"content": ` + jsonOf(prompt) + `}`),
+		errorBody(`Bad role in {"role": "x", "content": ` + JSONOf(prompt) + `}, {"content": ` + JSONOf(prompt) + `}`),
 	} {
 		f := failureOf(t, 400, nil, body)
-		equal(t, body, fmt.Sprint(f.Cause, f.Input, f.Window, f.RetryAfter), "invalid 0 0 0s")
+		Equal(t, body, fmt.Sprint(f.Cause, f.Input, f.Window, f.RetryAfter), "invalid 0 0 0s")
 	}
 }
 
@@ -319,7 +320,7 @@ func TestWaits(t *testing.T) {
 		{nil, errorBody("Please wait 20 seconds"), 20 * time.Second},
 		{nil, errorBody("If it was made in the last 5 minutes, wait a moment, or retry after 3 failures"), 0},
 	} {
-		equal(t, fmt.Sprint(c.header, c.body), failureOf(t, 429, c.header, c.body).RetryAfter, c.want)
+		Equal(t, fmt.Sprint(c.header, c.body), failureOf(t, 429, c.header, c.body).RetryAfter, c.want)
 	}
 }
 
@@ -350,8 +351,8 @@ func TestWhatIsReadOfAnErrorIsLimited(t *testing.T) {
 		}},
 		"bytes": {4096 - len("too long"), func(n int) string { return errorBody(strings.Repeat(",", n) + "too long") }},
 	} {
-		equal(t, name+" at the limit", failureOf(t, 400, nil, c.body(c.limit)).Cause, TooLarge)
-		equal(t, name+" past it", failureOf(t, 400, nil, c.body(c.limit+1)).Cause, Invalid)
+		Equal(t, name+" at the limit", failureOf(t, 400, nil, c.body(c.limit)).Cause, TooLarge)
+		Equal(t, name+" past it", failureOf(t, 400, nil, c.body(c.limit+1)).Cause, Invalid)
 	}
 }
 
@@ -359,7 +360,7 @@ func TestAReplyCutAnywhereIsStillAFailure(t *testing.T) {
 	body := []byte(errorBody(`rror - { 'message': "1,000 input tokens: a:// token: Bearer", 'x': '\u00e9'} --token x`))
 	for from := range body {
 		for to := from; to <= len(body); to++ {
-			equal(t, string(body[from:to]), CheckReply(500, nil, body[from:to:to]) != nil, true)
+			Equal(t, string(body[from:to]), CheckReply(500, nil, body[from:to:to]) != nil, true)
 			_ = CheckReply(200, nil, body[from:to:to]) // which may be either, but must not panic
 		}
 	}
@@ -381,5 +382,5 @@ func TestAHugeBodyTakesBoundedMemory(t *testing.T) {
 func TestAReplyWithNoMessageTakesItsDetailFromItsWrapping(t *testing.T) {
 	wrapped := fmt.Errorf("listing models: %w", CheckReply(503, nil, nil))
 	receipt, _ := rigOf("a").serve(script{"a": {wrapped}}.callback())
-	wantText(t, receipt.Attempts[0].Failure.Detail(), "listing models")
+	WantText(t, receipt.Attempts[0].Failure.Detail(), "listing models")
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	. "example.com/laneres"
+	. "example.com/laneres/internal/testkit"
 )
 
 // entryPoints calls each entry point for its error alone.
@@ -33,13 +34,13 @@ func TestMalformedRequests(t *testing.T) {
 		} {
 			err := call(background, r, req)
 			wantError(t, err, "Request."+field)
-			equal(t, name+" refuses", errors.As(err, new(*Refusal)), false)
+			Equal(t, name+" refuses", errors.As(err, new(*Refusal)), false)
 		}
 		wantError(t, call(background, nil, Request{}), "no lanes")
 		wantError(t, call(background, new(Resolver), Request{}), "no lanes")
 		wantError(t, call(nil, r, Request{}), "context is nil")
 	}
-	equal(t, "a nil resolver's lanes", len((*Resolver)(nil).Lanes()), 0)
+	Equal(t, "a nil resolver's lanes", len((*Resolver)(nil).Lanes()), 0)
 	wantError(t, errorOf(r.Serve(background, Request{}, script{}.callback())), "Request.Tokens")
 	wantError(t, errorOf(r.Serve(background, Request{Tokens: 1}, nil)), "callback")
 }
@@ -54,9 +55,9 @@ func TestAnEndedContextIsNoRefusal(t *testing.T) {
 			return ctx.Err()
 		}
 		for range 2 { // it ends within the first walk, and before the second
-			equal(t, name, call(ctx, resolverOf(local, hosted), req), context.Canceled)
+			Equal(t, name, call(ctx, resolverOf(local, hosted), req), context.Canceled)
 		}
-		equal(t, name+": lanes asked about", asked, 1)
+		Equal(t, name+": lanes asked about", asked, 1)
 	}
 }
 
@@ -68,10 +69,10 @@ func TestEachKeyIsAskedAboutOnce(t *testing.T) {
 	for name, call := range entryPoints {
 		store := &spyStore{errs: map[CredentialID]error{"key-3": errOwn}}
 		_ = call(background, resolverOf(lanes...), Request{Tokens: 1, Credentials: store})
-		equal(t, name, len(store.looked)+len(store.read), 20)
+		Equal(t, name, len(store.looked)+len(store.read), 20)
 	}
 	failing := &spyStore{errs: map[CredentialID]error{"key-3": errOwn, "key-5": io.EOF}}
-	rows := must(resolverOf(lanes...).Explain(background, Request{Credentials: failing})).Rows
+	rows := Must(resolverOf(lanes...).Explain(background, Request{Credentials: failing})).Rows
 	wantIs(t, rows[23].Refusal, errOwn)
 	wantIs(t, rows[25].Refusal, io.EOF)
 	wantIs(t, rows[24].Refusal, KeyMissing)
@@ -93,9 +94,9 @@ func TestGatesAreAskedInOrderAndStopAtTheWinner(t *testing.T) {
 		Now:    func() time.Time { panic("no rule needs the clock") },
 		Board:  new(Board),
 	}
-	d := must(resolverOf(plainLanes("c", "p", "b", "h", "w", "x")...).Resolve(background, req))
-	equal(t, "questions", strings.Join(asked, " "), "c:c c:p p:p c:b p:b b:b c:h p:h b:h h:h c:w p:w b:w h:w")
-	equal(t, "skipped", summary(d.Skipped()), "p:against-policy b:no-client h:unhealthy")
+	d := Must(resolverOf(plainLanes("c", "p", "b", "h", "w", "x")...).Resolve(background, req))
+	Equal(t, "questions", strings.Join(asked, " "), "c:c c:p p:p c:b p:b b:b c:h p:h b:h h:h c:w p:w b:w h:w")
+	Equal(t, "skipped", summary(d.Skipped()), "p:against-policy b:no-client h:unhealthy")
 }
 
 func TestFirstReasonWithinAGate(t *testing.T) {
@@ -120,18 +121,18 @@ func TestFirstReasonWithinAGate(t *testing.T) {
 		wantIs(t, errorOf(r.Resolve(background, req)), step.reason)
 		step.fix()
 	}
-	equal(t, "role", must(r.Resolve(background, req)).Role(), "chat")
+	Equal(t, "role", Must(r.Resolve(background, req)).Role(), "chat")
 }
 
 func TestAdmit(t *testing.T) {
-	b := must(resolverOf(local).Resolve(background, Request{})).Budget()
-	equal(t, "nothing", b.Admit("local", 0), nil)
-	equal(t, "the whole payload", b.Admit("local", 2996), nil)
-	equal(t, "negative fits", b.Fits(-1), false)
+	b := Must(resolverOf(local).Resolve(background, Request{})).Budget()
+	Equal(t, "nothing", b.Admit("local", 0), nil)
+	Equal(t, "the whole payload", b.Admit("local", 2996), nil)
+	Equal(t, "negative fits", b.Fits(-1), false)
 	for _, err := range []error{b.Admit("local", -1), b.Admit("hosted", 9999)} {
-		equal(t, "the caller's mistake is not the lane's", err != nil && !errors.Is(err, TooLarge), true)
+		Equal(t, "the caller's mistake is not the lane's", err != nil && !errors.Is(err, TooLarge), true)
 	}
-	f := errorAs[*Failure](t, b.Admit("local", 2997))
+	f := ErrorAs[*Failure](t, b.Admit("local", 2997))
 	wantError(t, f, "too-large: 2997 tokens, but lane local holds 2996")
-	equal(t, "evidence", f.Input+f.Window, 0)
+	Equal(t, "evidence", f.Input+f.Window, 0)
 }

@@ -14,17 +14,18 @@ import (
 	"testing"
 
 	. "example.com/laneres"
+	. "example.com/laneres/internal/testkit"
 )
 
 // outsideModule returns a folder with a module that imports this checkout.
 func outsideModule(t *testing.T, files map[string]string) string {
 	t.Helper()
 	dir := t.TempDir()
-	files["go.mod"] = fmt.Sprintf("module outside\n\ngo 1.25\n\nrequire example.com/laneres v0.0.0\n\nreplace example.com/laneres => %q\n", must(os.Getwd()))
+	files["go.mod"] = fmt.Sprintf("module outside\n\ngo 1.25\n\nrequire example.com/laneres v0.0.0\n\nreplace example.com/laneres => %q\n", Must(os.Getwd()))
 	for name, text := range files {
 		path := filepath.Join(dir, name)
-		equal(t, "mkdir", os.MkdirAll(filepath.Dir(path), 0o700), nil)
-		equal(t, "write", os.WriteFile(path, []byte(text), 0o600), nil)
+		Equal(t, "mkdir", os.MkdirAll(filepath.Dir(path), 0o700), nil)
+		Equal(t, "write", os.WriteFile(path, []byte(text), 0o600), nil)
 	}
 	return dir
 }
@@ -38,10 +39,10 @@ func goCommand(dir string, args ...string) (string, error) {
 
 func TestForgeriesDoNotCompile(t *testing.T) {
 	t.Parallel()
-	source := string(must(os.ReadFile("testdata/seal/forge.txt")))
+	source := string(Must(os.ReadFile("testdata/seal/forge.txt")))
 	out, _ := goCommand(outsideModule(t, map[string]string{"forge.go": source}), "build", "-gcflags=-e")
 	for i, line := range strings.Split(source, "\n") {
-		equal(t, "refused: "+line, strings.Contains(out, fmt.Sprintf("forge.go:%d:", i+1)), strings.HasSuffix(line, "// refused"))
+		Equal(t, "refused: "+line, strings.Contains(out, fmt.Sprintf("forge.go:%d:", i+1)), strings.HasSuffix(line, "// refused"))
 	}
 }
 
@@ -52,37 +53,37 @@ func TestSealedTypesShareNoLayoutAndExportNoField(t *testing.T) {
 	}
 	for _, a := range sealed {
 		for _, field := range reflect.VisibleFields(a) {
-			equal(t, fmt.Sprint(a, ".", field.Name, " is exported"), field.IsExported(), false)
+			Equal(t, fmt.Sprint(a, ".", field.Name, " is exported"), field.IsExported(), false)
 		}
 		for _, b := range sealed {
-			equal(t, fmt.Sprint(a, " converts to ", b), a.ConvertibleTo(b), a == b)
+			Equal(t, fmt.Sprint(a, " converts to ", b), a.ConvertibleTo(b), a == b)
 		}
 	}
 }
 
 func TestSealedValuesDoNotDecode(t *testing.T) {
-	decision := must(resolverOf(local).Resolve(background, Request{}))
+	decision := Must(resolverOf(local).Resolve(background, Request{}))
 	var budget Budget
-	for _, text := range []string{string(must(json.Marshal(decision))), string(must(json.Marshal(decision.Budget()))), `{}`, `null`, `"local"`} {
+	for _, text := range []string{string(Must(json.Marshal(decision))), string(Must(json.Marshal(decision.Budget()))), `{}`, `null`, `"local"`} {
 		wantError(t, json.Unmarshal([]byte(text), &budget), "cannot be decoded")
 		wantError(t, json.Unmarshal([]byte(text), new(Decision)), "cannot be decoded")
 		wantError(t, json.Unmarshal([]byte(text), new(Lane)), "cannot be decoded")
 	}
 	var wire bytes.Buffer
-	equal(t, "gob", gob.NewEncoder(&wire).Encode(struct{ Payload int }{9}), nil)
+	Equal(t, "gob", gob.NewEncoder(&wire).Encode(struct{ Payload int }{9}), nil)
 	wantError(t, gob.NewDecoder(&wire).Decode(&budget), "gob")
 	var wrapped struct{ Budget Budget }
-	equal(t, "xml", xml.Unmarshal([]byte("<x><Budget><payload>9</payload></Budget></x>"), &wrapped), nil)
-	equal(t, "budget from xml", wrapped.Budget, Budget{})
-	equal(t, "budget", budget, Budget{})
+	Equal(t, "xml", xml.Unmarshal([]byte("<x><Budget><payload>9</payload></Budget></x>"), &wrapped), nil)
+	Equal(t, "budget from xml", wrapped.Budget, Budget{})
+	Equal(t, "budget", budget, Budget{})
 }
 
 func TestZeroValuesGrantNothing(t *testing.T) {
 	wantError(t, Budget{}.Admit("", 0), "zero Budget")
-	equal(t, "Fits", Budget{}.Fits(0), false)
-	equal(t, "decision", Decision{}.String(), "no decision")
+	Equal(t, "Fits", Budget{}.Fits(0), false)
+	Equal(t, "decision", Decision{}.String(), "no decision")
 	_, narrowed := Decision{}.Narrow(overflow(200, 100), 150)
-	equal(t, "narrowed", narrowed, false)
+	Equal(t, "narrowed", narrowed, false)
 	new(Call).Commit()
 	wantError(t, new(Call).Spend(0), "Spend")
 	_, err := resolverOf(hosted).Resolve(background, Request{})
@@ -98,10 +99,10 @@ func TestNoStorageIsShared(t *testing.T) {
 	lanes[0].Roles[0], lanes[0].Features[0], lanes[0].Meta["model"], lanes[1].Window, ids[1] = "x", "x", "x", 9, "x"
 	r.Lanes()[0] = Lane{}
 
-	d := must(r.Resolve(background, req))
+	d := Must(r.Resolve(background, req))
 	*d.Skipped()[0] = Refusal{}
-	equal(t, "skipped", summary(d.Skipped()), "hosted:no-consent")
-	equal(t, "window", d.Budget().Window(), 4096)
-	equal(t, "feature", r.Lanes()[0].Has("eu"), true)
-	equal(t, "meta", r.Lanes()[0].Meta("model"), "m")
+	Equal(t, "skipped", summary(d.Skipped()), "hosted:no-consent")
+	Equal(t, "window", d.Budget().Window(), 4096)
+	Equal(t, "feature", r.Lanes()[0].Has("eu"), true)
+	Equal(t, "meta", r.Lanes()[0].Meta("model"), "m")
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	. "example.com/laneres"
+	. "example.com/laneres/internal/testkit"
 )
 
 func TestWaitsBetweenCalls(t *testing.T) {
@@ -46,7 +47,7 @@ func TestWaitsBetweenCalls(t *testing.T) {
 			if c.change != nil {
 				c.change(&r.req)
 			}
-			equal(t, name, r.play(c.answers), c.calls)
+			Equal(t, name, r.play(c.answers), c.calls)
 			if took := time.Since(start); took < c.from || took > c.to {
 				t.Errorf("%s: took %v, want %v to %v", name, took, c.from, c.to)
 			}
@@ -62,7 +63,7 @@ func TestWaitsAreJittered(t *testing.T) {
 			r.play(script{"local": {Overloaded, nil}})
 			waits[time.Since(start)] = true
 		}
-		equal(t, "spread", len(waits) > 10, true)
+		Equal(t, "spread", len(waits) > 10, true)
 	})
 }
 
@@ -72,13 +73,13 @@ func TestWaitsEndWithTheContext(t *testing.T) {
 		ctx, cancel := context.WithTimeout(background, 2*time.Second)
 		defer cancel()
 		wantIs(t, errorOf(r.Serve(ctx, Request{Tokens: 1}, script{"local": {limited(2 * time.Second)}}.callback())), RateLimited)
-		equal(t, "a wait to the deadline is not begun", time.Since(start), 0)
+		Equal(t, "a wait to the deadline is not begun", time.Since(start), 0)
 
 		time.AfterFunc(time.Millisecond, cancel)
 		receipt, err := r.Serve(ctx, Request{Tokens: 1}, script{"local": {limited(time.Second)}}.callback())
-		equal(t, "error", err, context.Canceled)
-		equal(t, "calls", called(receipt), "local")
-		equal(t, "time", time.Since(start), time.Millisecond)
+		Equal(t, "error", err, context.Canceled)
+		Equal(t, "calls", called(receipt), "local")
+		Equal(t, "time", time.Since(start), time.Millisecond)
 	})
 }
 
@@ -88,8 +89,8 @@ func TestNoCallFollowsACancelledPrompt(t *testing.T) {
 		cancel()
 		return true
 	}}, script{}.callback())
-	equal(t, "error", err, context.Canceled)
-	equal(t, "calls", called(receipt), "")
+	Equal(t, "error", err, context.Canceled)
+	Equal(t, "calls", called(receipt), "")
 }
 
 func TestTheFinalRefusal(t *testing.T) {
@@ -97,14 +98,14 @@ func TestTheFinalRefusal(t *testing.T) {
 		r, told := rigOf("a", "b", "c"), limited(time.Second)
 		r.req.Patience, r.req.MaxAttempts = 0, 4
 		receipt, err := r.serve(script{"a": {Overloaded}, "b": {overflow(1000, 600)}, "c": {told}}.callback())
-		equal(t, "calls", called(receipt), "a b c a")
+		Equal(t, "calls", called(receipt), "a b c a")
 		_, served := receipt.Served()
-		equal(t, "served", served, false)
+		Equal(t, "served", served, false)
 
-		refusal := errorAs[*Refusal](t, err)
-		equal(t, "lanes", summary(append(refusal.Others, refusal)), "a:unhealthy b:overflowed c:unhealthy")
-		equal(t, "RetryAt", refusal.RetryAt.Format(time.TimeOnly), "00:00:01")
-		equal(t, "failure", errorAs[*Failure](t, err), told)
+		refusal := ErrorAs[*Refusal](t, err)
+		Equal(t, "lanes", summary(append(refusal.Others, refusal)), "a:unhealthy b:overflowed c:unhealthy")
+		Equal(t, "RetryAt", refusal.RetryAt.Format(time.TimeOnly), "00:00:01")
+		Equal(t, "failure", ErrorAs[*Failure](t, err), told)
 		wantError(t, refusal.Others[1], "cannot hold this request: it takes 1000 tokens, and there is room for 300; shorten")
 	})
 }
@@ -120,12 +121,12 @@ func TestALaneThatFailedInTheTurnShowsItsFailure(t *testing.T) {
 			}
 			return Health{}
 		}
-		receipt := must(r.serve(script{"demoted": {RateLimited}, "down": {Overloaded}, "back": {Overloaded, nil}}.callback()))
+		receipt := Must(r.serve(script{"demoted": {RateLimited}, "down": {Overloaded}, "back": {Overloaded, nil}}.callback()))
 		skipped := receipt.Attempts[3].Decision.Skipped()
-		equal(t, "skipped", summary(skipped), "demoted:unhealthy down:unhealthy")
-		equal(t, "failure", errorAs[*Failure](t, skipped[0]).Cause, RateLimited)
-		equal(t, "failure", errorAs[*Failure](t, skipped[1]).Cause, Overloaded)
-		equal(t, "an earlier decision is unchanged", summary(receipt.Attempts[1].Decision.Skipped()), "demoted:unhealthy")
+		Equal(t, "skipped", summary(skipped), "demoted:unhealthy down:unhealthy")
+		Equal(t, "failure", ErrorAs[*Failure](t, skipped[0]).Cause, RateLimited)
+		Equal(t, "failure", ErrorAs[*Failure](t, skipped[1]).Cause, Overloaded)
+		Equal(t, "an earlier decision is unchanged", summary(receipt.Attempts[1].Decision.Skipped()), "demoted:unhealthy")
 	})
 }
 
@@ -147,8 +148,8 @@ func TestNarrowingWithinATurn(t *testing.T) {
 				payloads[n], n = call.Budget().Payload(), n+1
 				return errors.Join(call.Spend(call.Budget().Payload()), answer(ctx, call))
 			})
-			equal(t, "calls", called(receipt), c.calls)
-			equal(t, "payloads", payloads, c.want)
+			Equal(t, "calls", called(receipt), c.calls)
+			Equal(t, "payloads", payloads, c.want)
 		}
 	})
 }
@@ -160,18 +161,18 @@ func TestANarrowedCallPassesTheGatesAgain(t *testing.T) {
 		calls++
 		return errors.Join(c.Spend(31000), map[ID]error{"a": overflow(32000, 32000)}[c.Lane().ID()])
 	})
-	equal(t, "calls", called(receipt), "a b")
+	Equal(t, "calls", called(receipt), "a b")
 }
 
 func TestSpend(t *testing.T) {
 	r := &rig{resolverOf(local, hosted), authorized()}
 	r.req.Work, r.req.Board = Bounded, new(Board)
-	receipt := must(r.serve(func(_ context.Context, c *Call) error {
+	receipt := Must(r.serve(func(_ context.Context, c *Call) error {
 		defer func() { wantIs(t, c.Spend(99999), TooLarge) }()
 		return c.Spend(5000)
 	}))
-	equal(t, "receipt", receipt.String(), "local (failed: too-large), hosted (succeeded)")
-	equal(t, "sent", [2]int{receipt.Attempts[0].Sent, receipt.Attempts[1].Sent}, [2]int{0, 5000})
+	Equal(t, "receipt", receipt.String(), "local (failed: too-large), hosted (succeeded)")
+	Equal(t, "sent", [2]int{receipt.Attempts[0].Sent, receipt.Attempts[1].Sent}, [2]int{0, 5000})
 	r.wantNoBlame(t)
 }
 
@@ -185,19 +186,19 @@ func TestACallEndsWithItsCallback(t *testing.T) {
 		r := rigOf("a")
 		receipt, _ := r.Serve(parent, r.req, func(inner context.Context, c *Call) error {
 			if ctx, call = inner, c; used {
-				equal(t, "error while it runs", ctx.Err(), nil)
+				Equal(t, "error while it runs", ctx.Err(), nil)
 			}
 			return Overloaded
 		})
 		<-ctx.Done()
-		equal(t, "cause", context.Cause(ctx), context.Canceled)
-		equal(t, "value", ctx.Value(key{}), any("value"))
+		Equal(t, "cause", context.Cause(ctx), context.Canceled)
+		Equal(t, "value", ctx.Value(key{}), any("value"))
 		_, limited := ctx.Deadline()
-		equal(t, "deadline", limited, true)
+		Equal(t, "deadline", limited, true)
 
 		call.Commit()
 		wantError(t, call.Spend(5), "has returned")
-		equal(t, "sent", receipt.Attempts[0].Sent, 1000)
+		Equal(t, "sent", receipt.Attempts[0].Sent, 1000)
 	}
 }
 
@@ -214,21 +215,21 @@ func TestTimeoutAndIdle(t *testing.T) {
 				return err
 			})
 		}
-		equal(t, "a late nil is a success", must(slow(false, nil)).String(), "a (succeeded)")
+		Equal(t, "a late nil is a success", Must(slow(false, nil)).String(), "a (succeeded)")
 		receipt, err := slow(true, errOwn)
-		equal(t, "a Commit ends the Timeout", err, errOwn)
+		Equal(t, "a Commit ends the Timeout", err, errOwn)
 		_, served := receipt.Served()
-		equal(t, "output reached the user", served, true)
+		Equal(t, "output reached the user", served, true)
 
 		receipt, err = slow(false, errOwn)
-		equal(t, "any late error is too slow", receipt.String(), "a (failed: too-slow), b (failed: too-slow)")
+		Equal(t, "any late error is too slow", receipt.String(), "a (failed: too-slow), b (failed: too-slow)")
 		wantIs(t, err, errOwn)
 
 		receipt, _ = r.serve(func(ctx context.Context, c *Call) error {
 			defer c.Commit()
 			return hang(ctx)
 		})
-		equal(t, "a late Commit still ends the turn", receipt.String(), "a (interrupted: too-slow)")
+		Equal(t, "a late Commit still ends the turn", receipt.String(), "a (interrupted: too-slow)")
 	})
 }
 
@@ -247,9 +248,9 @@ func TestAGrantThatEndsDuringAPromptHasEnded(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			store := slowStore{CredentialMap{"api.key": state, "local.key": CredentialAuthorized}}
 			req := Request{Tokens: 1, Consent: Granted().Until(time.Now().Add(time.Second)), Credentials: store}
-			receipt := must(resolverOf(hosted, other, keyed).Serve(background, req, script{}.callback()))
-			equal(t, "calls", called(receipt), "local")
-			equal(t, "skipped", summary(receipt.Attempts[0].Decision.Skipped()), "hosted:consent-expired other:consent-expired")
+			receipt := Must(resolverOf(hosted, other, keyed).Serve(background, req, script{}.callback()))
+			Equal(t, "calls", called(receipt), "local")
+			Equal(t, "skipped", summary(receipt.Attempts[0].Decision.Skipped()), "hosted:consent-expired other:consent-expired")
 		})
 	}
 }
@@ -260,6 +261,6 @@ func TestTinyWaitsUseUpThePatience(t *testing.T) {
 		req := Request{Tokens: 1, Now: at(noon), Patience: 50 * time.Millisecond, MaxAttempts: 1000}
 		req.Health = func(ID) Health { asked++; return Down(Overloaded, noon.Add(time.Nanosecond)) }
 		wantIs(t, errorOf(resolverOf(local).Serve(background, req, script{}.callback())), Overloaded)
-		equal(t, "walks", asked, 51)
+		Equal(t, "walks", asked, 51)
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	. "example.com/laneres"
+	. "example.com/laneres/internal/testkit"
 )
 
 // The bubble fails the test if a goroutine is left behind.
@@ -50,7 +51,7 @@ func TestConcurrentTurnsWithFaultsResetsAndReloads(t *testing.T) {
 func stressTurn(t *testing.T, r *Resolver, board *Board, rng *rand.Rand) {
 	store := &spyStore{states: CredentialMap{"one": CredentialAuthorized, "two": CredentialAuthorized}}
 	req := Request{Tokens: 1000, Credentials: store, Board: board, Timeout: time.Second, Idle: time.Second}
-	must(r.Name(background, req))
+	Must(r.Name(background, req))
 	receipt, err := r.Serve(background, req, func(ctx context.Context, c *Call) error {
 		time.Sleep(time.Duration(rng.IntN(3)) * 100 * time.Millisecond) // in step, so that turns collide
 		if c.Lane().ID() == "healthy" || rng.IntN(2) == 0 {

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"example.com/laneres/internal/scan"
+	"example.com/laneres/internal/secret"
 )
 
 const (
@@ -27,6 +28,14 @@ func printable(name string) string {
 	return name
 }
 
+// shown returns a name for printing, unless it may be a key in the wrong place.
+func shown(name string) string {
+	if name = scan.FirstWords(name, 8*maxName); secret.Random(name) {
+		return secret.Masked
+	}
+	return printable(name)
+}
+
 // excerpt returns a message as one bounded line, with its keys masked.
 func excerpt(message string) string {
 	return clip(strings.Map(func(r rune) rune {
@@ -34,7 +43,7 @@ func excerpt(message string) string {
 			return ' '
 		}
 		return r
-	}, mask(scan.FirstWords(message, 8*maxExcerpt))), maxExcerpt)
+	}, secret.Mask(scan.FirstWords(message, 8*maxExcerpt))), maxExcerpt)
 }
 
 // quote returns the caller's words for use in a sentence of ours.

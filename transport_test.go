@@ -13,12 +13,13 @@ import (
 	"time"
 
 	. "example.com/laneres"
+	. "example.com/laneres/internal/testkit"
 )
 
 // fetch returns the error of getting and reading a loopback URL.
 func fetch(ctx context.Context, url string, timeout time.Duration) error {
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: timeout}
-	resp, err := client.Do(must(http.NewRequestWithContext(ctx, http.MethodGet, url, nil)))
+	resp, err := client.Do(Must(http.NewRequestWithContext(ctx, http.MethodGet, url, nil)))
 	if err != nil {
 		return err
 	}
@@ -49,7 +50,7 @@ func TestTransportOnRealErrors(t *testing.T) {
 	defer untrusted.Close()
 	gone.Close()
 
-	key := madeUpKey("AIza", 39)
+	key := MadeUpKey("AIza", 39)
 	const brief = 50 * time.Millisecond
 	deadline, cancel := context.WithTimeout(background, brief)
 	defer cancel()
@@ -65,34 +66,34 @@ func TestTransportOnRealErrors(t *testing.T) {
 		"cut short": {fetch(background, server.URL+"/short", 0), Unreachable},
 		"untrusted": {fetch(background, untrusted.URL+"?key="+key, 0), Unreachable},
 	} {
-		f := errorAs[*Failure](t, Transport(c.err))
-		equal(t, name, f.Cause, c.want)
-		equal(t, name+": Unwrap", errors.Unwrap(f), c.err)
+		f := ErrorAs[*Failure](t, Transport(c.err))
+		Equal(t, name, f.Cause, c.want)
+		Equal(t, name+": Unwrap", errors.Unwrap(f), c.err)
 		wantNoKey(t, everyRendering(f)+f.Detail(), key)
 	}
 }
 
 func TestTransportKeepsWhatIsKnown(t *testing.T) {
-	equal(t, "nil", Transport(nil), nil)
+	Equal(t, "nil", Transport(nil), nil)
 	reply := CheckReply(429, map[string][]string{"Retry-After": {"3"}}, []byte("slow down"))
-	equal(t, "a failure", Transport(reply), reply)
-	equal(t, "a bare cause", errorAs[*Failure](t, Transport(Declined)).Cause, Declined)
+	Equal(t, "a failure", Transport(reply), reply)
+	Equal(t, "a bare cause", ErrorAs[*Failure](t, Transport(Declined)).Cause, Declined)
 
-	wrapped := errorAs[*Failure](t, Transport(errors.Join(errOwn, fmt.Errorf("sdk: %w", reply))))
-	equal(t, "wrapped", wrapped.Error()+wrapped.Detail(), reply.Error()+"slow down")
+	wrapped := ErrorAs[*Failure](t, Transport(errors.Join(errOwn, fmt.Errorf("sdk: %w", reply))))
+	Equal(t, "wrapped", wrapped.Error()+wrapped.Detail(), reply.Error()+"slow down")
 	wantIs(t, wrapped, errOwn)
 
 	refusal := errorOf(resolverOf(hosted).Resolve(background, Request{}))
-	equal(t, "a refusal", Transport(refusal), refusal)
+	Equal(t, "a refusal", Transport(refusal), refusal)
 	for _, empty := range []error{Cause(0), Cause(99), &Failure{}, (*Failure)(nil), (*Refusal)(nil)} {
-		f := errorAs[*Failure](t, Transport(empty))
-		equal(t, f.Detail(), f.Cause, Unreachable)
-		equal(t, "matches another cause", errors.Is(f, Invalid), false)
+		f := ErrorAs[*Failure](t, Transport(empty))
+		Equal(t, f.Detail(), f.Cause, Unreachable)
+		Equal(t, "matches another cause", errors.Is(f, Invalid), false)
 	}
 }
 
 func TestTransportReturnsAFailureItself(t *testing.T) {
 	f := limited(1)
-	equal(t, "failure", Transport(f), error(f))
-	equal(t, "a bare cause has no detail", errorAs[*Failure](t, Transport(RateLimited)).Detail(), "")
+	Equal(t, "failure", Transport(f), error(f))
+	Equal(t, "a bare cause has no detail", ErrorAs[*Failure](t, Transport(RateLimited)).Detail(), "")
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	. "example.com/laneres"
+	. "example.com/laneres/internal/testkit"
 )
 
 // These tests change the world in the middle of a turn.
@@ -29,8 +30,8 @@ func TestALastResortPassesTheGatesAgain(t *testing.T) {
 	var veto error
 	r.req.Policy = func(context.Context, Lane) error { return veto }
 	receipt, err := r.serve(func(context.Context, *Call) error { veto = errOwn; return TooSlow })
-	equal(t, "calls", called(receipt), "b")
-	equal(t, "others", summary(errorAs[*Refusal](t, err).Others), "a:against-policy")
+	Equal(t, "calls", called(receipt), "b")
+	Equal(t, "others", summary(ErrorAs[*Refusal](t, err).Others), "a:against-policy")
 }
 
 func TestARetryPassesTheGatesAgain(t *testing.T) {
@@ -38,7 +39,7 @@ func TestARetryPassesTheGatesAgain(t *testing.T) {
 		var veto error
 		req := Request{Tokens: 1, Policy: func(context.Context, Lane) error { return veto }}
 		receipt, err := resolverOf(local).Serve(background, req, func(context.Context, *Call) error { veto = errOwn; return Overloaded })
-		equal(t, "calls", called(receipt), "local")
+		Equal(t, "calls", called(receipt), "local")
 		wantIs(t, err, AgainstPolicy)
 		wantIs(t, err, errOwn)
 	})
@@ -47,8 +48,8 @@ func TestARetryPassesTheGatesAgain(t *testing.T) {
 func TestAFailureIsStillListedAfterAWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		req := Request{Tokens: 1}
-		served, _ := must(rigOf("a", "b").Serve(background, req, script{"a": {OutOfQuota}, "b": {Overloaded, nil}}.callback())).Served()
-		equal(t, "cause", served.Skipped()[0].Cause, OutOfQuota)
+		served, _ := Must(rigOf("a", "b").Serve(background, req, script{"a": {OutOfQuota}, "b": {Overloaded, nil}}.callback())).Served()
+		Equal(t, "cause", served.Skipped()[0].Cause, OutOfQuota)
 	})
 }
 
@@ -59,8 +60,8 @@ func TestATurnWaitsForTheSoonestDown(t *testing.T) {
 			"a": Down(Overloaded, start.Add(time.Second)), "b": Down(Overloaded, start.Add(2*time.Second)),
 			"c": Down(Overloaded, time.Time{}),
 		})}
-		must(rigOf("a", "b", "c").Serve(background, req, script{}.callback()))
-		equal(t, "waited", time.Since(start), time.Second)
+		Must(rigOf("a", "b", "c").Serve(background, req, script{}.callback()))
+		Equal(t, "waited", time.Since(start), time.Second)
 	})
 }
 
@@ -71,8 +72,8 @@ func TestATurnOutOfAttemptsListsItsLanesInOrder(t *testing.T) {
 		r.play(script{"a": {limited(time.Hour)}, "b": {limited(time.Hour)}})
 		r.req.Configured, r.req.Prefer, r.req.MaxAttempts = nil, prefer, 3
 		_, err := r.serve(func(context.Context, *Call) error { return TooSlow })
-		refusal := errorAs[*Refusal](t, err)
-		equal(t, "named, then others", summary(append([]*Refusal{refusal}, refusal.Others...)), "b:demoted a:unhealthy c:unhealthy d:unhealthy")
+		refusal := ErrorAs[*Refusal](t, err)
+		Equal(t, "named, then others", summary(append([]*Refusal{refusal}, refusal.Others...)), "b:demoted a:unhealthy c:unhealthy d:unhealthy")
 	}
 }
 
@@ -88,8 +89,8 @@ func TestATurnThatLosesTheProbeMovesOn(t *testing.T) {
 			var end func(error)
 			overtake, req := once(func() { end = rival(r) }), r.req
 			req.Now = func() time.Time { overtake(); return time.Now() }
-			receipt := must(r.Serve(background, req, script{}.callback()))
-			equal(t, "a rival that "+name, summary(receipt.Attempts[0].Decision.Skipped()), "a:demoted")
+			receipt := Must(r.Serve(background, req, script{}.callback()))
+			Equal(t, "a rival that "+name, summary(receipt.Attempts[0].Decision.Skipped()), "a:demoted")
 			end(nil)
 		})
 	}
@@ -102,7 +103,7 @@ func TestOnlyTheProbeFreesItsSlot(t *testing.T) {
 		probe, alone := r.start(), r.req
 		alone.Configured = Only("a")
 		wantIs(t, errorOf(r.Serve(background, alone, script{"a": {errOwn}}.callback())), errOwn)
-		equal(t, "while the probe is out", r.name(), "b")
+		Equal(t, "while the probe is out", r.name(), "b")
 		probe(nil)
 	})
 }
@@ -122,7 +123,7 @@ func TestAFailedProbeHoldsItsSlotUntilItIsRecorded(t *testing.T) {
 		}
 		req.MaxAttempts = 1
 		wantIs(t, errorOf(r.Serve(background, req, func(context.Context, *Call) error { failed = true; return Overloaded })), Overloaded)
-		equal(t, "named by another turn", named[0], "b")
+		Equal(t, "named by another turn", named[0], "b")
 	})
 }
 
@@ -136,13 +137,13 @@ func TestANarrowedCallTakesASmallerWindowFromTheBoard(t *testing.T) {
 		return nil
 	}
 	req.Now, r.req.Now = at(noon), at(noon)
-	receipt := must(r.Serve(background, req, func(_ context.Context, c *Call) error {
+	receipt := Must(r.Serve(background, req, func(_ context.Context, c *Call) error {
 		if calls++; calls > 1 {
 			return nil
 		}
 		return errors.Join(c.Spend(21000), overflow(21000, 20000))
 	}))
-	equal(t, "window", receipt.Attempts[1].Decision.Budget().Window(), 4000)
+	Equal(t, "window", receipt.Attempts[1].Decision.Budget().Window(), 4000)
 }
 
 func TestAContextThatEndsAtTheGatesElectsNoLastResort(t *testing.T) {
@@ -150,18 +151,18 @@ func TestAContextThatEndsAtTheGatesElectsNoLastResort(t *testing.T) {
 	r.play(script{"a": {limited(time.Hour)}})
 	ctx, cancel := context.WithCancel(background)
 	r.req.Health = func(ID) Health { cancel(); return Health{} }
-	equal(t, "error", errorOf(r.Resolve(ctx, r.req)), context.Canceled)
+	Equal(t, "error", errorOf(r.Resolve(ctx, r.req)), context.Canceled)
 }
 
 func TestACancelledTurnStaysCancelledPastItsDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(background, time.Second)
 		_, err := resolverOf(local).Serve(ctx, Request{Tokens: 1}, func(ctx context.Context, _ *Call) error {
-			equal(t, "one channel", ctx.Done(), ctx.Done())
+			Equal(t, "one channel", ctx.Done(), ctx.Done())
 			cancel()
 			time.Sleep(time.Minute)
 			return errOwn
 		})
-		equal(t, "error", err, context.Canceled)
+		Equal(t, "error", err, context.Canceled)
 	})
 }

@@ -1,4 +1,5 @@
-package laneres
+// Package secret finds API keys in text, and masks them.
+package secret
 
 import (
 	"cmp"
@@ -7,17 +8,20 @@ import (
 	"example.com/laneres/internal/scan"
 )
 
-// A sighting is a key at text[start:end], and the setting it stands under.
-type sighting struct {
-	name       string
-	start, end int
+// A Key is a key at text[Start:End], and the setting it stands under.
+type Key struct {
+	Name       string
+	Start, End int
 }
+
+// Find reports the keys in text, in order.
+func Find(text string, found func(Key)) { scanKeys(text, false, found) }
 
 // scanKeys reports the keys in text, in order, in one pass. It knows no file
 // format: a word before ':' or '=' is a name, and what follows is its value.
 // With suspects, it also reports values that only could be keys, and then any
 // key within them.
-func scanKeys(text string, suspects bool, found func(sighting)) {
+func scanKeys(text string, suspects bool, found func(Key)) {
 	name, label := "", "" // label is the X of "name: X", which "value: Y" may follow
 	judged := 0           // the end of the last value, which may be a nested name with its ':'
 	for i := 0; i < len(text); {
@@ -35,7 +39,7 @@ func scanKeys(text string, suspects bool, found func(sighting)) {
 		i = scan.Skip(text, i, scan.InWord)
 		word := strings.TrimRight(text[start:i], ".")
 		if keyShaped(word) {
-			found(sighting{name, start, start + len(word)})
+			found(Key{name, start, start + len(word)})
 			continue
 		}
 		separator := separatorAfter(text, start, i)
@@ -57,7 +61,7 @@ func scanKeys(text string, suspects bool, found func(sighting)) {
 			} else if !suspects || !suspectValue(value) {
 				break
 			}
-			found(sighting{name, start, judged})
+			found(Key{name, start, judged})
 		}
 	}
 }
@@ -120,10 +124,10 @@ func listDash(text string, i int) bool {
 	return text[i] == '-' && i+1 < len(text) && scan.Is(text[i+1], scan.Space)
 }
 
-// holdsKey reports whether there is a key anywhere in text.
-func holdsKey(text string) (held bool) {
+// In reports whether there is a key anywhere in text.
+func In(text string) (held bool) {
 	if len(text) >= minNamedSecret {
-		scanKeys(text, false, func(sighting) { held = true })
+		scanKeys(text, false, func(Key) { held = true })
 	}
 	return held
 }

@@ -1,4 +1,4 @@
-package laneres
+package secret
 
 import (
 	"slices"
@@ -156,4 +156,25 @@ func secretValue(value string, minLength int) bool {
 // than a short word.
 func suspectValue(value string) bool {
 	return len(value) >= minNamedSecret || len(value) >= minSuspect && scan.Skip(value, 0, scan.Letter) < len(value)
+}
+
+// Random reports whether a name may be a key in the wrong place. One that only
+// begins as keys do, like "hf_token", is not.
+func Random(name string) bool {
+	for i := 0; i < len(name); i++ {
+		end := scan.Skip(name, i, scan.InToken)
+		if end-i >= 24 && jumbled(name[i:end], 6) {
+			return true
+		}
+		i = end
+	}
+	return In(name)
+}
+
+// Unprefixed reports whether a credential is a key with no known prefix. No
+// name begins with 32 random characters, except a UUID, by which some stores go.
+func Unprefixed(name string) bool {
+	unbroken, token := name[:scan.Skip(name, 0, scan.Letter|scan.Digit)], name[:scan.Skip(name, 0, scan.InToken)]
+	uuid := len(token) == 36 && strings.Count(token, "-") == 4
+	return len(unbroken) >= 32 && scrambled(unbroken, 64) || len(token) >= 32 && jumbled(token, 4) && !uuid
 }

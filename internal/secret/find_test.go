@@ -1,11 +1,13 @@
-package laneres_test
+package secret_test
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 	"testing"
 
 	. "example.com/laneres"
+	. "example.com/laneres/internal/testkit"
 )
 
 var exposureCases = []struct{ text, name string }{ // KEY stands for each key in turn
@@ -36,31 +38,31 @@ var exposureCases = []struct{ text, name string }{ // KEY stands for each key in
 
 func TestFindPlaintextByName(t *testing.T) {
 	for _, key := range []string{
-		madeUpKey("sk-proj-", 164), madeUpKey("", 32), "0f3a9c1d7e5b2a8c4d6e0f1a3b5c7d9e", "3f2b8c1e-9a47-4d06-b5e3-7c1d0a9e8f24",
-		madeUpKey("Zm9v+Y/", 42) + "==", "qWeRtYuIoPaSdFgHjKlZxCvB",
+		MadeUpKey("sk-proj-", 164), MadeUpKey("", 32), "0f3a9c1d7e5b2a8c4d6e0f1a3b5c7d9e", "3f2b8c1e-9a47-4d06-b5e3-7c1d0a9e8f24",
+		MadeUpKey("Zm9v+Y/", 42) + "==", "qWeRtYuIoPaSdFgHjKlZxCvB",
 	} {
 		for _, c := range exposureCases {
 			before := c.text[:strings.LastIndex(c.text, "KEY")]
 			text := before + key + c.text[len(before)+len("KEY"):]
 			want := []Exposure{{Source: "f", Name: c.name, Line: 1 + strings.Count(before, "\n"), Offset: len(before), Length: len(key)}}
-			equal(t, text, jsonOf(FindPlaintext("f", []byte(text))), jsonOf(want))
+			Equal(t, text, fmt.Sprintf("%#v", FindPlaintext("f", []byte(text))), fmt.Sprintf("%#v", want))
 		}
 	}
 }
 
 func TestFindPlaintextByShape(t *testing.T) {
 	for _, key := range []string{
-		madeUpKey("sk-", 51), madeUpKey("sk-ant-api03-", 108), madeUpKey("AIza", 39), madeUpKey("gsk_", 56), "hf_" + strings.Repeat("qZ", 17),
-		"eyJhbGciOjF9." + madeUpKey("eyJ", 40) + ".c2ln",
-		madeUpKey("eyJ", 20) + "." + madeUpKey("eyJ", 40) + "." + madeUpKey("", 43),
+		MadeUpKey("sk-", 51), MadeUpKey("sk-ant-api03-", 108), MadeUpKey("AIza", 39), MadeUpKey("gsk_", 56), "hf_" + strings.Repeat("qZ", 17),
+		"eyJhbGciOjF9." + MadeUpKey("eyJ", 40) + ".c2ln",
+		MadeUpKey("eyJ", 20) + "." + MadeUpKey("eyJ", 40) + "." + MadeUpKey("", 43),
 	} {
 		text := fmt.Sprintf("model: %[1]s\nUse %[1]s.\n\nx=\"a\\n%[1]s\"\ny=${Y:-%[1]s}", key)
 		var found []string
 		for _, e := range FindPlaintext("f", []byte(text)) {
-			equal(t, "extent", text[e.Offset:e.Offset+e.Length], key)
+			Equal(t, "extent", text[e.Offset:e.Offset+e.Length], key)
 			found = append(found, fmt.Sprint(e.Line, e.Name))
 		}
-		equal(t, key, strings.Join(found, " "), "1model 2 4x 5Y")
+		Equal(t, key, strings.Join(found, " "), "1model 2 4x 5Y")
 	}
 }
 
@@ -129,7 +131,7 @@ func TestFindPlaintextReadsAWholeList(t *testing.T) {
 		`{"api_keys": ["#", "#"], "id": "#"}`: 2, "API_KEYS=#,#,#": 3, "api_keys:\n  - #\n  - #\nid: #": 2, "api_key=#,#": 1, "api_keys: # #": 1,
 		"api_keys: # -": 1, "api_keys: # -#": 1, "api_keys: # x #": 1, "--token,#": 0, "id: LLM_TOKEN\nvalue: #": 0,
 	} {
-		equal(t, text, len(FindPlaintext("f", []byte(strings.ReplaceAll(text, "#", madeUpKey("", 32))))), want)
+		Equal(t, text, len(FindPlaintext("f", []byte(strings.ReplaceAll(text, "#", MadeUpKey("", 32))))), want)
 	}
 }
 
@@ -158,16 +160,16 @@ func TestWhereAKeyBeginsToLookLikeOne(t *testing.T) {
 		"token=ab/q7Zk2Rw9Xb4Tn6Lm":      "token=/abc/q7Zk2Rw9Xb4Tn6Lm",
 		"token=a+c/q7Zk2Rw9Xb4Tn6Lm":     "token=a-c/q7Zk2Rw9Xb4Tn6Lm",
 	} {
-		equal(t, key, len(FindPlaintext("f", []byte(key))), 1)
-		equal(t, word, len(FindPlaintext("f", []byte(word))), 0)
+		Equal(t, key, len(FindPlaintext("f", []byte(key))), 1)
+		Equal(t, word, len(FindPlaintext("f", []byte(word))), 0)
 	}
 }
 
 func TestAFileCutAnywhereGivesWholePlaces(t *testing.T) {
-	text := "llm --token x\ntokens:\n- -" + madeUpKey("", 16) + "\n- \\n"
+	text := "llm --token x\ntokens:\n- -" + MadeUpKey("", 16) + "\n- \\n"
 	for end := range len(text) + 1 {
 		for _, e := range FindPlaintext("f", []byte(text[:end])) {
-			equal(t, text[:end], text[e.Offset:e.Offset+e.Length], text[strings.Index(text, "-q"):min(end, len(text)-len("\n- \\n"))])
+			Equal(t, text[:end], text[e.Offset:e.Offset+e.Length], text[strings.Index(text, "-q"):min(end, len(text)-len("\n- \\n"))])
 		}
 	}
 }
@@ -175,7 +177,7 @@ func TestAFileCutAnywhereGivesWholePlaces(t *testing.T) {
 // Each of these takes minutes if a scan starts again from every name.
 func TestScansAreLinear(t *testing.T) {
 	for _, text := range []string{strings.Repeat("key=", 1<<19) + "(", strings.Repeat("token: ", 1<<18), "token=" + strings.Repeat("aaaaaaaaaaaaaa-", 1<<17)} {
-		equal(t, text[:16], len(FindPlaintext("f", []byte(text))), 0)
+		Equal(t, text[:16], len(FindPlaintext("f", []byte(text))), 0)
 	}
 }
 
@@ -187,6 +189,42 @@ func TestFindPlaintextPassesOverOrdinaryConfiguration(t *testing.T) {
 
 func TestExposureSaysWhereAndWhatToDo(t *testing.T) {
 	const advice = " a key of 40 characters in plain text; move it to the key store, then remove it here"
-	equal(t, "named", Exposure{Source: ".env", Name: "KEY", Line: 3, Length: 40}.String(), ".env:3: KEY holds"+advice)
-	equal(t, "nameless", Exposure{Source: "notes", Length: 40}.String(), "notes: there is"+advice)
+	Equal(t, "named", Exposure{Source: ".env", Name: "KEY", Line: 3, Length: 40}.String(), ".env:3: KEY holds"+advice)
+	Equal(t, "nameless", Exposure{Source: "notes", Length: 40}.String(), "notes: there is"+advice)
+}
+
+func FuzzFindPlaintext(f *testing.F) {
+	f.Add([]byte(ordinaryConfig))
+	for _, c := range exposureCases {
+		f.Add([]byte(strings.ReplaceAll(c.text, "KEY", MadeUpKey("sk-", 24))))
+	}
+	f.Fuzz(func(t *testing.T, content []byte) {
+		end := 0
+		for _, e := range FindPlaintext("f", content) {
+			if e.Offset < end || e.Length < 12 || e.Offset+e.Length > len(content) || !OneLine(e.String()) {
+				t.Fatalf("got %#v after offset %d", e, end)
+			}
+			end = e.Offset + e.Length
+			Equal(t, "line", e.Line, 1+bytes.Count(content[:e.Offset], []byte("\n")))
+			// Whatever is a key to the search is hidden by the masking.
+			if key := string(content[e.Offset:end]); len(content) < 400 && strings.Count(string(content), key) == 1 {
+				Equal(t, "in the name", strings.Contains(e.Name, key), false)
+				Equal(t, "in a detail", strings.Contains(Ready(string(content)).String(), key), false)
+			}
+		}
+	})
+}
+
+func BenchmarkFindPlaintext(b *testing.B) {
+	for name, text := range map[string]string{
+		"config":  "server:\n  host: api.internal.example\n  port: 8443\n  max_tokens: 4096\n  model: some-model-2030\n  api_key: ${LLM_KEY}\n",
+		"secrets": ordinaryConfig, "keys": "API_KEY=" + MadeUpKey("sk-", 51) + "\n", "one-line": "token=",
+	} {
+		for _, size := range []int{4 << 10, 16 << 20} {
+			content := []byte(strings.Repeat(text, size/len(text)))
+			b.Run(fmt.Sprint(name, "/", size>>10, "KiB"), func(b *testing.B) {
+				Repeat(b, len(content), func() { FindPlaintext("file", content) })
+			})
+		}
+	}
 }

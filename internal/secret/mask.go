@@ -1,4 +1,4 @@
-package laneres
+package secret
 
 import (
 	"strings"
@@ -6,16 +6,17 @@ import (
 	"example.com/laneres/internal/scan"
 )
 
-const masked = "[masked]"
+// Masked stands in for a key.
+const Masked = "[masked]"
 
-// mask hides whatever in text could be a key. Unlike a search for keys, it
+// Mask hides whatever in text could be a key. Unlike a search for keys, it
 // errs toward hiding. It returns text itself if there is nothing to hide.
-func mask(text string) string {
+func Mask(text string) string {
 	if len(text) < minSuspect {
 		return text
 	}
 	named := masker{text: text}
-	scanKeys(text, true, func(key sighting) { named.hide(key.start, key.end) })
+	scanKeys(text, true, func(key Key) { named.hide(key.Start, key.End) })
 
 	text = named.String()
 	opaque := masker{text: text}
@@ -30,23 +31,6 @@ func mask(text string) string {
 		i = end
 	}
 	return opaque.String()
-}
-
-// shown returns a name for printing, unless it may be a key in the wrong place.
-// A name that only begins as keys do, like "hf_token", is worth seeing.
-func shown(name string) string {
-	name = scan.FirstWords(name, 8*maxName)
-	for i := 0; i < len(name); i++ {
-		end := scan.Skip(name, i, scan.InToken)
-		if end-i >= 24 && jumbled(name[i:end], 6) {
-			return masked
-		}
-		i = end
-	}
-	if holdsKey(name) {
-		return masked
-	}
-	return printable(name)
 }
 
 // opaqueToken reports whether token is long and random, begins as keys do, or
@@ -81,7 +65,7 @@ func (m *masker) hide(start, end int) {
 	if start < m.copied { // within a span that is hidden already
 		return
 	}
-	m.out = append(append(m.out, m.text[m.copied:start]...), masked...)
+	m.out = append(append(m.out, m.text[m.copied:start]...), Masked...)
 	m.copied = end
 }
 
