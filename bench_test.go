@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -47,7 +46,6 @@ func TestAllocations(t *testing.T) {
 	timed.req.Timeout, timed.req.Idle = time.Hour, time.Hour
 	lottery := service(8, 1, 0)
 	lottery.req.Affinity, lottery.req.Credentials = "user", CredentialMap{"lane-0": CredentialAuthorized}
-	event, nullError := []byte(successEvent), []byte(`{"error":null,"text":"an error occurred"}`)
 	for name, c := range map[string]struct {
 		run  func()
 		want float64
@@ -61,8 +59,6 @@ func TestAllocations(t *testing.T) {
 		"Serve":                           {service(8, 0, 0).succeed, 1},
 		"Serve past a lane":               {service(8, 0, 1).succeed, 1},
 		"Serve with a Timeout":            {timed.succeed, 3},
-		"CheckReply":                      {func() { Must(0, CheckReply(200, nil, event)) }, 0},
-		"CheckReply, null error":          {func() { Must(0, CheckReply(200, nil, nullError)) }, 0},
 	} {
 		Equal(t, name, testing.AllocsPerRun(100, c.run), c.want)
 	}
@@ -129,24 +125,6 @@ func BenchmarkLanes(b *testing.B) {
 	} {
 		for _, n := range []int{8, 80, 1024, 16384} {
 			b.Run(fmt.Sprint(op.name, "/", n), func(b *testing.B) { Repeat(b, 0, op.setUp(n)) })
-		}
-	}
-}
-
-func BenchmarkCheckReply(b *testing.B) {
-	check := func(name string, status int, body []byte) {
-		b.Run(name, func(b *testing.B) { Repeat(b, len(body), func() { _ = CheckReply(status, nil, body) }) })
-	}
-	check("event", 200, []byte(successEvent))
-	check("event-that-says-error", 200, []byte(strings.Replace(successEvent, " there", " error", 1)))
-	check("rate-limit", 429, []byte(errorBody("Rate limit reached for some-model in your organization, in tokens per minute. "+
-		"Try again in 1.5s, or see https://docs.example/limits for ways to raise the limit.")))
-	check("overflow", 400, []byte(errorBody("The maximum context length is 8192 tokens, and you requested 9500 tokens "+
-		"(9000 in the messages, 500 in the completion). Shorten the messages or the completion.")))
-	check("invalid", 400, []byte(errorBody(strings.Repeat("One of the fields is not what it ought to be. ", 6))))
-	for _, size := range []int{1 << 20, 16 << 20} {
-		for name, body := range hugeBodies(size) {
-			check(fmt.Sprint("huge-", name, "/", size>>20, "MiB"), 400, body)
 		}
 	}
 }

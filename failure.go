@@ -3,9 +3,12 @@ package laneres
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"time"
+
+	"example.com/laneres/internal/reply"
 )
 
 // A Failure is a lane's failure to answer one call. *Failure is an error, and
@@ -136,4 +139,27 @@ func search(err error, match func(error) bool) error {
 		}
 	}
 	return nil
+}
+
+// CheckReply reads a provider's reply. It returns nil for a success, and
+// otherwise a *[Failure] with the cause, any wait that was asked for, and the
+// figures of an overflow where they are beyond doubt.
+//
+// The body may be JSON, server-sent events, NDJSON or plain text, and header
+// may be nil. An error inside a 200 is found, so hand it each event of a stream,
+// with status 200: a success costs no allocation. Only an error's own fields
+// are read, never a success's content or an echo of the request.
+func CheckReply(status int, header map[string][]string, body []byte) error {
+	if e := reply.Check(status, header, body); e != nil {
+		return failureOf(status, e)
+	}
+	return nil
+}
+
+func failureOf(status int, e *reply.Error) *Failure {
+	f := &Failure{Cause: Cause(e.Cause), Status: status, RetryAfter: e.RetryAfter, Input: e.Input, Window: e.Window}
+	if e.Message != "" {
+		f.message = hide(errors.New(excerpt(e.Message)))
+	}
+	return f
 }

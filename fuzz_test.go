@@ -12,31 +12,6 @@ import (
 	. "example.com/laneres/internal/testkit"
 )
 
-func FuzzCheckReply(f *testing.F) {
-	for _, body := range successes {
-		f.Add(200, "", []byte(body))
-	}
-	for message := range figureCases {
-		f.Add(400, "1.5", []byte(errorBody(errorBody(message))))
-	}
-	f.Add(429, "Wed, 02 Jan 2030 12:01:30 GMT", []byte("event: error\ndata: try again in 1m2s, at https://u:p@h.example/?key=a1b2c3"))
-	f.Fuzz(func(t *testing.T, status int, after string, body []byte) {
-		original := bytes.Clone(body)
-		err := CheckReply(status, map[string][]string{"Retry-After": {after}, "Date": {"Wed, 02 Jan 2030 12:00:00 GMT"}}, body)
-		Equal(t, "the body is untouched", bytes.Equal(body, original), true)
-		if err == nil {
-			Equal(t, "the status of a success", status/100, 2)
-			return
-		}
-		got := ErrorAs[*Failure](t, err)
-		if got.Cause < Unreachable || got.Cause > Invalid || got.RetryAfter < 0 || got.RetryAfter > 24*time.Hour ||
-			got.Input < 0 || got.Window < 0 || got.Cause != TooLarge && got.Input+got.Window > 0 ||
-			len(got.Detail()) > 520 || !OneLine(got.Detail()) {
-			t.Errorf("got %#v, with detail %q", got, got.Detail())
-		}
-	})
-}
-
 func FuzzParse(f *testing.F) {
 	f.Add([]byte(`[{"id":"a","cost":"free","local":true,"window":9,"reserve":1}]`))
 	f.Add([]byte("\uFEFF[{\"id\":\"b\\\"\",\"Cost\":\"PAID\",\"window\":9,\"reserve\":1,\"credential\":\"k\",\"roles\":[\"chat\"],\"weight\":2,\n" +

@@ -97,3 +97,9 @@ func TestTransportReturnsAFailureItself(t *testing.T) {
 	Equal(t, "failure", Transport(f), error(f))
 	Equal(t, "a bare cause has no detail", ErrorAs[*Failure](t, Transport(RateLimited)).Detail(), "")
 }
+
+func TestAReplyWithNoMessageTakesItsDetailFromItsWrapping(t *testing.T) {
+	wrapped := fmt.Errorf("listing models: %w", CheckReply(503, nil, nil))
+	receipt, _ := rigOf("a").serve(script{"a": {wrapped}}.callback())
+	WantText(t, receipt.Attempts[0].Failure.Detail(), "listing models")
+}

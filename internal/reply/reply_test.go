@@ -1,6 +1,7 @@
-package laneres_test
+package reply_test
 
 import (
+	"bytes"
 	"fmt"
 	"runtime"
 	"strings"
@@ -379,8 +380,51 @@ func TestAHugeBodyTakesBoundedMemory(t *testing.T) {
 	}
 }
 
-func TestAReplyWithNoMessageTakesItsDetailFromItsWrapping(t *testing.T) {
-	wrapped := fmt.Errorf("listing models: %w", CheckReply(503, nil, nil))
-	receipt, _ := rigOf("a").serve(script{"a": {wrapped}}.callback())
-	WantText(t, receipt.Attempts[0].Failure.Detail(), "listing models")
+func FuzzCheckReply(f *testing.F) {
+	for _, body := range successes {
+		f.Add(200, "", []byte(body))
+	}
+	for message := range figureCases {
+		f.Add(400, "1.5", []byte(errorBody(errorBody(message))))
+	}
+	f.Add(429, "Wed, 02 Jan 2030 12:01:30 GMT", []byte("event: error\ndata: try again in 1m2s, at https://u:p@h.example/?key=a1b2c3"))
+	f.Fuzz(func(t *testing.T, status int, after string, body []byte) {
+		original := bytes.Clone(body)
+		err := CheckReply(status, map[string][]string{"Retry-After": {after}, "Date": {"Wed, 02 Jan 2030 12:00:00 GMT"}}, body)
+		Equal(t, "the body is untouched", bytes.Equal(body, original), true)
+		if err == nil {
+			Equal(t, "the status of a success", status/100, 2)
+			return
+		}
+		got := ErrorAs[*Failure](t, err)
+		if got.Cause < Unreachable || got.Cause > Invalid || got.RetryAfter < 0 || got.RetryAfter > 24*time.Hour ||
+			got.Input < 0 || got.Window < 0 || got.Cause != TooLarge && got.Input+got.Window > 0 ||
+			len(got.Detail()) > 520 || !OneLine(got.Detail()) {
+			t.Errorf("got %#v, with detail %q", got, got.Detail())
+		}
+	})
+}
+
+func BenchmarkCheckReply(b *testing.B) {
+	check := func(name string, status int, body []byte) {
+		b.Run(name, func(b *testing.B) { Repeat(b, len(body), func() { _ = CheckReply(status, nil, body) }) })
+	}
+	check("event", 200, []byte(successEvent))
+	check("event-that-says-error", 200, []byte(strings.Replace(successEvent, " there", " error", 1)))
+	check("rate-limit", 429, []byte(errorBody("Rate limit reached for some-model in your organization, in tokens per minute. "+
+		"Try again in 1.5s, or see https://docs.example/limits for ways to raise the limit.")))
+	check("overflow", 400, []byte(errorBody("The maximum context length is 8192 tokens, and you requested 9500 tokens "+
+		"(9000 in the messages, 500 in the completion). Shorten the messages or the completion.")))
+	check("invalid", 400, []byte(errorBody(strings.Repeat("One of the fields is not what it ought to be. ", 6))))
+	for _, size := range []int{1 << 20, 16 << 20} {
+		for name, body := range hugeBodies(size) {
+			check(fmt.Sprint("huge-", name, "/", size>>20, "MiB"), 400, body)
+		}
+	}
+}
+
+func TestASuccessCostsNoAllocation(t *testing.T) {
+	for _, event := range [][]byte{[]byte(successEvent), []byte(`{"error":null,"text":"an error occurred"}`)} {
+		Equal(t, string(event), testing.AllocsPerRun(100, func() { Must(0, CheckReply(200, nil, event)) }), 0)
+	}
 }

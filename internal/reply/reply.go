@@ -1,23 +1,42 @@
-package laneres
+// Package reply reads providers' replies into plain values.
+package reply
 
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"strings"
+	"time"
 
 	"example.com/laneres/internal/scan"
 )
 
-// CheckReply reads a provider's reply. It returns nil for a success, and
-// otherwise a *[Failure] with the cause, any wait that was asked for, and the
-// figures of an overflow where they are beyond doubt.
-//
-// The body may be JSON, server-sent events, NDJSON or plain text, and header
-// may be nil. An error inside a 200 is found, so hand it each event of a stream,
-// with status 200: a success costs no allocation. Only an error's own fields
-// are read, never a success's content or an echo of the request.
-func CheckReply(status int, header map[string][]string, body []byte) error {
+// A Cause is why a call failed. The values are those of laneres.Cause.
+type Cause uint8
+
+// The causes.
+const (
+	Unreachable Cause = iota + 1
+	Overloaded
+	TooSlow
+	RateLimited
+	OutOfQuota
+	Unauthorized
+	ModelMissing
+	TooLarge
+	Declined
+	Invalid
+)
+
+// An Error is what a reply says about its failure.
+type Error struct {
+	Cause         Cause
+	RetryAfter    time.Duration
+	Input, Window int
+	Message       string // unmasked
+}
+
+// Check returns the error in a reply, or nil.
+func Check(status int, header map[string][]string, body []byte) *Error {
 	success := status/100 == 2
 	if success && !mayHoldError(body) {
 		return nil
@@ -27,11 +46,11 @@ func CheckReply(status int, header map[string][]string, body []byte) error {
 	if !found {
 		return nil
 	}
-	var c complaint
+	var c statement
 	c.read(document, 0)
 	c.addCode(headerValue(header, "X-Amzn-ErrorType"))
 
-	f := &Failure{Status: status}
+	f := &Error{Message: strings.Join(c.messages, ": ")}
 	if status < 400 || status >= 500 { // a gateway's, or a stream's
 		status = cmp.Or(c.status, status)
 	}
@@ -43,9 +62,6 @@ func CheckReply(status int, header map[string][]string, body []byte) error {
 		if f.Input, f.Window = c.input, c.window; c.input == 0 || c.window == 0 {
 			f.Input, f.Window = figuresIn(text, words)
 		}
-	}
-	if len(c.messages) > 0 {
-		f.message = hide(errors.New(excerpt(strings.Join(c.messages, ": "))))
 	}
 	return f
 }

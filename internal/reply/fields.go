@@ -1,4 +1,4 @@
-package laneres
+package reply
 
 import (
 	"bytes"
@@ -12,14 +12,16 @@ import (
 
 // Limits on what is read of an error, whatever the size of the body.
 const (
-	maxMessage = 4096 // bytes of one message
-	maxNested  = 16 << 10
-	maxFields  = 64
-	maxDepth   = 12
+	maxMessage  = 4096 // bytes of one message
+	maxNested   = 16 << 10
+	maxFields   = 64
+	maxDepth    = 12
+	maxMessages = 8
+	maxWindow   = 1 << 30
 )
 
-// A complaint is what an error says in its own fields, at any level of nesting.
-type complaint struct {
+// A statement is what an error says in its own fields, at any level of nesting.
+type statement struct {
 	messages, codes []string
 	status          int // the innermost HTTP status
 	input, window   int
@@ -28,7 +30,7 @@ type complaint struct {
 }
 
 // read takes in a JSON value, or plain text.
-func (c *complaint) read(value []byte, depth int) {
+func (c *statement) read(value []byte, depth int) {
 	value = bytes.TrimSpace(value)
 	switch {
 	case depth > maxDepth:
@@ -45,7 +47,7 @@ func (c *complaint) read(value []byte, depth int) {
 	}
 }
 
-func (c *complaint) readField(m scan.Member, depth int) {
+func (c *statement) readField(m scan.Member, depth int) {
 	kind := errorFields[string(scan.LastLetters(m.Name, make([]byte, 32)))]
 	if namesException(m.Name) {
 		c.addCode(string(m.Name))
@@ -82,7 +84,7 @@ func (c *complaint) readField(m scan.Member, depth int) {
 
 // readText takes in a message. Gateways put the upstream's error in theirs, as
 // JSON or as a Python value, and there too only the error's own fields count.
-func (c *complaint) readText(text string, depth int) {
+func (c *statement) readText(text string, depth int) {
 	if tag, ok := strings.CutPrefix(strings.TrimSpace(text), "<"); ok && scan.Skip(tag, 0, scan.Digit) == 0 { // "<400>" is no markup
 		text = pageTitle(text)
 	}
@@ -102,14 +104,14 @@ func (c *complaint) readText(text string, depth int) {
 	}
 }
 
-func (c *complaint) addMessage(text string) {
+func (c *statement) addMessage(text string) {
 	text = strings.TrimSpace(scan.FirstWords(text, maxMessage))
-	if text != "" && len(c.messages) < few && !slices.Contains(c.messages, text) {
+	if text != "" && len(c.messages) < maxMessages && !slices.Contains(c.messages, text) {
 		c.messages = append(c.messages, text)
 	}
 }
 
-func (c *complaint) addCode(code string) {
+func (c *statement) addCode(code string) {
 	code, _, _ = strings.Cut(code, ":") // some carry a URL
 	c.codes = append(c.codes, code[:min(len(code), 256)])
 }

@@ -1,4 +1,4 @@
-package laneres
+package reply
 
 import (
 	"cmp"
