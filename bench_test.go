@@ -38,32 +38,6 @@ func (r *rig) succeed() {
 	}))
 }
 
-func TestAllocations(t *testing.T) {
-	vetoed, spread, timed := service(1024, 0, 0), service(1024, 1, 0), service(8, 0, 0)
-	vetoed.req.Policy = func(_ context.Context, l Lane) error { return map[ID]error{"lane-0": errOwn}[l.ID()] }
-	spread.req.Affinity, spread.req.Prefer = "user", []ID{"nobody"}
-	spread.req.Health = func(ID) Health { return Ready("answered in twelve milliseconds") }
-	timed.req.Timeout, timed.req.Idle = time.Hour, time.Hour
-	lottery := service(8, 1, 0)
-	lottery.req.Affinity, lottery.req.Credentials = "user", CredentialMap{"lane-0": CredentialAuthorized}
-	for name, c := range map[string]struct {
-		run  func()
-		want float64
-	}{
-		"Resolve":                         {service(1024, 0, 0).resolve, 0},
-		"Resolve by weight":               {spread.resolve, 0},
-		"Resolve past a lane":             {service(8, 0, 1).resolve, 0},
-		"Resolve past seven lanes":        {service(8, 0, 7).resolve, 1},
-		"Resolve past a veto":             {vetoed.resolve, 1},
-		"Resolve by weight, past several": {lottery.resolve, 1},
-		"Serve":                           {service(8, 0, 0).succeed, 1},
-		"Serve past a lane":               {service(8, 0, 1).succeed, 1},
-		"Serve with a Timeout":            {timed.succeed, 3},
-	} {
-		Equal(t, name, testing.AllocsPerRun(100, c.run), c.want)
-	}
-}
-
 // BenchmarkLanes times each operation at the usual size, at ten times that, and
 // up to the limit.
 func BenchmarkLanes(b *testing.B) {

@@ -11,13 +11,11 @@ import (
 // Like the callback's context, it is good until the callback returns. Its
 // methods are safe for concurrent use.
 type Call struct {
-	attempt [1]Attempt // an array, to double as the receipt of a one-call turn
+	attempt Attempt
 	board   *Board
 	idle    time.Duration
-	parent  context.Context
 
 	mu      sync.Mutex
-	ctx     context.Context // see callContext
 	cancel  context.CancelCauseFunc
 	ticket  ticket
 	timer   *time.Timer
@@ -27,13 +25,13 @@ type Call struct {
 }
 
 // Decision returns the decision that the call is made under.
-func (c *Call) Decision() Decision { return c.attempt[0].Decision }
+func (c *Call) Decision() Decision { return c.attempt.Decision }
 
 // Lane returns the lane to call.
-func (c *Call) Lane() Lane { return Lane{c.attempt[0].Decision.lane} }
+func (c *Call) Lane() Lane { return Lane{c.attempt.Decision.lane} }
 
 // Budget returns that lane's budget for this call.
-func (c *Call) Budget() Budget { return c.attempt[0].Decision.Budget() }
+func (c *Call) Budget() Budget { return c.attempt.Decision.Budget() }
 
 // String describes the call's decision.
 func (c *Call) String() string { return c.Decision().String() }
@@ -49,9 +47,9 @@ func (c *Call) Spend(tokens int) error {
 	}
 	err := c.Budget().Admit(c.Lane().ID(), tokens)
 	if err == nil {
-		c.attempt[0].Sent, c.spent = tokens, true
+		c.attempt.Sent, c.spent = tokens, true
 	} else if !c.spent {
-		c.attempt[0].Sent = 0
+		c.attempt.Sent = 0
 	}
 	return err
 }
@@ -88,25 +86,26 @@ func (c *Call) stall() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.stalled = true
-	(*callContext)(c).sync()
+	c.cancel(TooSlow)
 }
 
 // run calls back, and closes the call even if the callback panics.
 func (c *Call) run(ctx context.Context, timeout time.Duration, callback func(context.Context, *Call) error) (stalled bool, err error) {
-	c.parent, c.open = ctx, true
+	ctx, c.cancel = context.WithCancelCause(ctx)
+	c.open = true
 	c.watch(timeout)
 	returned := false
 	defer func() {
 		c.mu.Lock()
 		c.open, stalled = false, c.stalled
 		c.watch(0)
-		(*callContext)(c).sync()
+		c.cancel(nil)
 		c.mu.Unlock()
 		if !returned {
 			c.release()
 		}
 	}()
-	err = callback((*callContext)(c), c)
+	err = callback(ctx, c)
 	returned = true
 	return false, err
 }
@@ -118,7 +117,7 @@ func (c *Call) release() {
 
 // record tells the Board how the call ended.
 func (c *Call) record(now time.Time) {
-	a, t := &c.attempt[0], c.ticket
+	a, t := &c.attempt, c.ticket
 	c.board.update(c.Lane().spec, func(s standing) standing {
 		if a.Outcome == Succeeded {
 			return s.finished(t).held(t, a.Decision.Budget(), a.Sent, now).released(t)

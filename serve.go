@@ -104,7 +104,7 @@ func (t turn) claim() bool {
 // call makes one call, and enters it in the receipt and on the Board.
 func (t turn) call(callback func(context.Context, *Call) error) (*Attempt, error) {
 	c := &Call{board: t.Board, idle: t.Idle, ticket: t.ticket}
-	a := &c.attempt[0]
+	a := &c.attempt
 	t.decide(&a.Decision)
 	a.Sent = t.Tokens
 	if s := t.setback(); s != nil && s.narrowed != nil && s.narrowed.budget.payload <= a.Decision.Budget().payload {
@@ -119,11 +119,7 @@ func (t turn) call(callback func(context.Context, *Call) error) (*Attempt, error
 	if err = t.classify(a, err, stalled); err != nil || !t.Board.read(t.lane).clean() {
 		c.record(t.now())
 	}
-	if t.receipt.Attempts == nil {
-		t.receipt.Attempts = c.attempt[:]
-	} else {
-		t.receipt.Attempts = append(t.receipt.Attempts, *a)
-	}
+	t.receipt.Attempts = append(t.receipt.Attempts, *a)
 	return a, err
 }
 
