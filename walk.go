@@ -79,26 +79,10 @@ func (w walk) restart() {
 // next elects the next lane that may serve. It returns false if there is none,
 // or if the context has ended.
 func (w walk) next() bool {
-	var first verdict
-	if w.passOver(&first) {
-		w.passOverMore(&first)
+	for v := (verdict{}); w.passOver(&v); v = (verdict{}) {
+		w.passed = append(w.passed, v)
 	}
 	return w.lane != nil || w.nextDemoted()
-}
-
-// passOverMore gathers verdicts on the stack, so that a few allocate only once.
-func (w walk) passOverMore(first *verdict) {
-	var v verdict
-	more := w.passOver(&v)
-	if !more && w.passed == nil {
-		w.passed = w.Board.share(first)
-		return
-	}
-	passed := append(make([]verdict, 0, few), *first)
-	for ; more; more = w.passOver(&v) {
-		passed, v = append(passed, v), verdict{}
-	}
-	w.passed = append(w.passed, passed...)
 }
 
 // passOver judges lanes until a candidate is refused, and then returns true with
