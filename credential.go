@@ -71,10 +71,13 @@ func (w walk) askStore() Reason {
 	reason := state.reason()
 	if err != nil {
 		if w.keyErrs == nil {
-			w.keyErrs = map[int16]error{}
+			w.keyErrs = map[CredentialID]error{}
 		}
-		reason, w.keyErrs[w.lane.key] = KeyStoreFailed, err
+		reason, w.keyErrs[w.lane.credential] = KeyStoreFailed, err
 	}
-	w.keys.add(w.lane.key, reason)
+	if w.keys == nil {
+		w.keys = map[CredentialID]Reason{}
+	}
+	w.keys[w.lane.credential] = reason
 	return reason
 }

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	maxLanes  = 1 << 14 // so an int16 can number them
+	maxLanes  = 1 << 14
 	maxWindow = 1 << 30
 )
 
@@ -132,4 +132,12 @@ func specOf(d *Declaration) *spec {
 		meta:  func(key string) string { return meta[key] },
 		roles: setOf(d.Roles), features: setOf(d.Features),
 	}
+}
+
+func setOf[K comparable](keys []K) map[K]bool {
+	set := make(map[K]bool, len(keys))
+	for _, k := range keys {
+		set[k] = true
+	}
+	return set
 }

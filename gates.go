@@ -23,11 +23,11 @@ func (w walk) configured(v *verdict) Reason {
 	if w.Configured != nil && !w.Configured(lane.id) {
 		return NotConfigured
 	}
-	if lane.roles.n > 0 && !lane.roles.has(w.Role) {
+	if len(lane.roles) > 0 && !lane.roles[w.Role] {
 		return WrongRole
 	}
 	for _, feature := range w.Needs {
-		if !lane.features.has(feature) {
+		if !lane.features[feature] {
 			v.word = string(feature)
 			return MissingFeature
 		}
@@ -76,17 +76,14 @@ func (w walk) credentialed(v *verdict) Reason {
 	if lane.credential == "" {
 		return 0
 	}
-	if states, ok := w.Credentials.(CredentialMap); ok && !w.forecast { // which cannot prompt, or fail
-		return states[lane.credential].reason()
-	}
-	reason, asked := w.keys.get(lane.key)
+	reason, asked := w.keys[lane.credential]
 	if !asked {
 		if reason = w.askStore(); w.Consent.ends && w.lapsed() { // while the user was at a prompt
 			return ConsentExpired
 		}
 	}
 	if reason == KeyStoreFailed {
-		v.err = w.keyErrs[lane.key]
+		v.err = w.keyErrs[lane.credential]
 	}
 	return reason
 }

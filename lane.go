@@ -63,13 +63,12 @@ type spec struct {
 	local           bool
 	window, reserve int
 	credential      CredentialID
-	index, key      int16 // its place as declared, and a number for its credential
 	quality, weight int
 	price           Price
 	hash            uint64                  // of id
 	meta            func(key string) string // a function, so that fmt cannot print it
-	roles           set[Role]
-	features        set[Feature]
+	roles           map[Role]bool
+	features        map[Feature]bool
 }
 
 func (s *spec) needsConsent() bool { return !s.local || s.cost != Free }
@@ -106,7 +105,7 @@ func (l Lane) Quality() int { return l.get().quality }
 func (l Lane) Price() Price { return l.get().price }
 
 // Has reports whether the lane declares the feature.
-func (l Lane) Has(f Feature) bool { return l.get().features.has(f) }
+func (l Lane) Has(f Feature) bool { return l.get().features[f] }
 
 // Meta returns the caller's own value for key, or "".
 func (l Lane) Meta(key string) string { return l.get().meta(key) }

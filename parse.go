@@ -180,7 +180,7 @@ func (p *parser) object(object scan.Member, field string, fold func(string) stri
 		}
 		return
 	}
-	var seen set[string]
+	seen := map[string]bool{}
 	for m := range scan.Members(object.Value) {
 		if p.gaveUp() {
 			return
@@ -188,11 +188,11 @@ func (p *parser) object(object scan.Member, field string, fold func(string) stri
 		m.Offset += object.Offset
 		var name string
 		decode(p, scan.Member{Value: m.Name, Offset: m.Offset}, field, &name, "named by strings")
-		if name = fold(name); seen.has(name) {
+		if name = fold(name); seen[name] {
 			p.fail(m, field, "repeated field "+quote(name))
 			continue
 		}
-		seen.add(name, struct{}{})
+		seen[name] = true
 		visit(name, m)
 	}
 }

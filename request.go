@@ -59,7 +59,7 @@ type Request struct {
 // that admits the given lanes. Only() admits none.
 func Only(ids ...ID) func(ID) bool {
 	admitted := setOf(ids)
-	return admitted.has
+	return func(id ID) bool { return admitted[id] }
 }
 
 func (q *Request) check() error {

@@ -8,9 +8,9 @@ import (
 // A Resolver chooses among a fixed set of lanes. It remembers nothing, and is
 // safe for concurrent use.
 type Resolver struct {
-	lanes  []Lane
+	lanes  []*spec
 	byID   map[ID]*spec
-	ranked [Bounded + 1]ranking // by Work
+	ranked [Bounded + 1][]tier // by Work
 }
 
 // New returns a Resolver for up to 16,384 lanes, of which it keeps a deep copy.
@@ -31,15 +31,10 @@ func New(lanes ...Declaration) (*Resolver, error) {
 }
 
 func build(lanes []Declaration) *Resolver {
-	r := &Resolver{lanes: make([]Lane, len(lanes)), byID: make(map[ID]*spec, len(lanes))}
-	keys := map[CredentialID]int16{}
+	r := &Resolver{lanes: make([]*spec, len(lanes)), byID: make(map[ID]*spec, len(lanes))}
 	for i := range lanes {
 		lane := specOf(&lanes[i])
-		if keys[lane.credential] == 0 {
-			keys[lane.credential] = int16(i + 1)
-		}
-		lane.index, lane.key = int16(i), keys[lane.credential]
-		r.lanes[i], r.byID[lane.id] = Lane{lane}, lane
+		r.lanes[i], r.byID[lane.id] = lane, lane
 	}
 	r.ranked[Open], r.ranked[Bounded] = rank(r.lanes, forOpenWork), rank(r.lanes, forBoundedWork)
 	return r
@@ -50,7 +45,11 @@ func (r *Resolver) Lanes() []Lane {
 	if r == nil {
 		return nil
 	}
-	return append([]Lane(nil), r.lanes...)
+	lanes := make([]Lane, len(r.lanes))
+	for i, lane := range r.lanes {
+		lanes[i] = Lane{lane}
+	}
+	return lanes
 }
 
 // Resolve returns the first lane, in the request's order, that passes all five

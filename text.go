@@ -13,6 +13,7 @@ import (
 
 const (
 	maxName    = 256 // bytes of a name that are printed
+	few        = 8   // items of a list that are printed
 	maxExcerpt = 500 // bytes of a message that are kept
 )
 

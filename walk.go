@@ -19,12 +19,13 @@ type walk struct {
 }
 
 type progress struct {
-	ctx     context.Context
-	notes   *notebook // Explain's; else nil
-	order   order
-	keys    smallMap[int16, Reason] // what the store said, by spec.key
-	keyErrs map[int16]error
-	failed  map[*spec]*setback // Serve's: the lanes that failed in this turn
+	ctx      context.Context
+	notes    *notebook // Explain's; else nil
+	order    order
+	resolver *Resolver
+	keys     map[CredentialID]Reason // what the store said
+	keyErrs  map[CredentialID]error
+	failed   map[*spec]*setback // Serve's: the lanes that failed in this turn
 
 	passed   []verdict // only appended to, since it is shared
 	demoted  []verdict // once exhausted: the last resorts
@@ -58,8 +59,12 @@ func (w walk) start(ctx context.Context, r *Resolver) error {
 	case ctx == nil:
 		return errors.New("laneres: the context is nil")
 	}
-	w.ctx, w.order.resolver = ctx, r
-	return w.check()
+	if err := w.check(); err != nil {
+		return err
+	}
+	w.ctx, w.resolver = ctx, r
+	w.restart()
+	return nil
 }
 
 // setback returns what the turn knows against the current lane, or nil.
@@ -72,7 +77,7 @@ func (w walk) setback() *setback {
 
 // restart begins again at the first lane. Keys are not asked about twice.
 func (w walk) restart() {
-	w.order = order{resolver: w.order.resolver}
+	w.order = w.resolver.order(w.Request)
 	w.passed, w.exhausted, w.lastResort = nil, false, false
 }
 
@@ -90,7 +95,8 @@ func (w walk) next() bool {
 // or nil.
 func (w walk) passOver(v *verdict) bool {
 	for w.ctx.Err() == nil {
-		if w.lane, w.rank = w.order.next(w.Request); w.lane == nil {
+		next, _ := w.order.next(w.arrange)
+		if w.lane, w.rank = next.lane, int32(next.rank); w.lane == nil {
 			return false
 		}
 		reason := w.gates(v)
@@ -186,4 +192,11 @@ func (w walk) refusal() error {
 		return (&verdict{lane: w.unlisted, reason: w.whyUnlisted}).refusal(w.Role, Lane{})
 	}
 	return refusalOfAll(w.passed, w.Role, w.Consent.answer == localOnly)
+}
+
+func (w walk) arrange(lanes tier) tier {
+	if w.Affinity == "" {
+		return lanes
+	}
+	return rendezvous(lanes, hashOf(w.Affinity), nil)
 }

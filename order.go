@@ -1,0 +1,138 @@
+package laneres
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// A tier is lanes that share one place in a ranking: the weighted lanes of equal
+// merit, heaviest first, or else a single lane.
+type tier []*spec
+
+func forOpenWork(a, b *spec) int {
+	return cmp.Or(cmp.Compare(b.quality, a.quality), cmp.Compare(b.cost, a.cost))
+}
+
+func forBoundedWork(a, b *spec) int {
+	if a.cost == b.cost && a.local != b.local {
+		if a.local {
+			return -1
+		}
+		return 1
+	}
+	return cmp.Or(cmp.Compare(a.cost, b.cost), cmp.Compare(a.expense(), b.expense()))
+}
+
+// expense is the price to rank by. A paid lane with none may cost anything.
+func (s *spec) expense() float64 {
+	if s.cost == Paid && s.price == (Price{}) {
+		return math.Inf(1)
+	}
+	return s.price.Input + s.price.Output
+}
+
+// rank sorts lanes by merit, then heaviest first, then as declared.
+func rank(lanes []*spec, merit func(a, b *spec) int) (tiers []tier) {
+	lanes = slices.Clone(lanes)
+	slices.SortStableFunc(lanes, func(a, b *spec) int { return cmp.Or(merit(a, b), cmp.Compare(b.weight, a.weight)) })
+	for len(lanes) > 0 {
+		n := 1
+		for n < len(lanes) && lanes[n].weight > 0 && merit(lanes[0], lanes[n]) == 0 {
+			n++
+		}
+		tiers, lanes = append(tiers, lanes[:n]), lanes[n:]
+	}
+	return tiers
+}
+
+// A candidate is a lane, and its place in one request's order.
+type candidate struct {
+	lane *spec
+	rank int
+}
+
+// An order hands out one request's lanes, each once: the preferred ones, then
+// the ranking. It does no work for tiers that are never reached.
+type order struct {
+	current tier
+	tiers   []tier
+	seen    map[*spec]bool // nil unless Prefer can make a lane come twice
+	given   int
+}
+
+func (r *Resolver) order(q *Request) order {
+	o := order{tiers: r.ranked[q.Work]}
+	for _, id := range q.Prefer {
+		if lane := r.byID[id]; lane != nil {
+			o.current = append(o.current, lane)
+		}
+	}
+	if o.current != nil {
+		o.seen = map[*spec]bool{}
+	}
+	return o
+}
+
+// next returns the next lane, if there is one. It has arrange put each tier of
+// several lanes in order.
+func (o *order) next(arrange func(tier) tier) (candidate, bool) {
+	for len(o.current) > 0 || len(o.tiers) > 0 {
+		if len(o.current) == 0 {
+			if o.current, o.tiers = o.tiers[0], o.tiers[1:]; len(o.current) > 1 {
+				o.current = arrange(o.current)
+			}
+		}
+		lane := o.current[0]
+		if o.current = o.current[1:]; o.seen[lane] {
+			continue
+		}
+		if o.seen != nil {
+			o.seen[lane] = true
+		}
+		o.given++
+		return candidate{lane, o.given}, true
+	}
+	return candidate{}, false
+}
+
+// rendezvous orders a tier for one key, by weighted rendezvous hashing. Every
+// process gets the same order, and taking a lane away moves only the keys that
+// were on it. Shares, if there are any, scale the lanes' weights.
+func rendezvous(lanes tier, key uint64, shares []float64) tier {
+	type draw struct {
+		lane  *spec
+		score float64
+	}
+	draws := make([]draw, len(lanes))
+	for i, lane := range lanes {
+		uniform := (float64(mix(key+3*lane.hash)>>32) + 0.5) / (1 << 32)
+		draws[i] = draw{lane, -math.Log(uniform) / float64(lane.weight)}
+		if shares != nil {
+			draws[i].score /= shares[i]
+		}
+	}
+	slices.SortFunc(draws, func(a, b draw) int { return cmp.Compare(a.score, b.score) })
+	ordered := make(tier, len(lanes))
+	for i, d := range draws {
+		ordered[i] = d.lane
+	}
+	return ordered
+}
+
+// hashOf is 64-bit FNV-1a, mixed. It must not change: processes of different
+// versions have to agree on where a key goes.
+func hashOf(s string) uint64 {
+	h := uint64(14695981039346656037)
+	for i := range len(s) {
+		h = (h ^ uint64(s[i])) * 1099511628211
+	}
+	return mix(h)
+}
+
+// mix is the finalizer of SplitMix64.
+func mix(h uint64) uint64 {
+	h = (h ^ h>>30) * 0xbf58476d1ce4e5b9
+	h = (h ^ h>>27) * 0x94d049bb133111eb
+	return h ^ h>>31
+}
