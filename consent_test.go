@@ -2,6 +2,7 @@ package laneres_test
 
 import (
 	"encoding"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -103,4 +104,20 @@ func TestEnumText(t *testing.T) {
 	checkEnum(t, Cause(0), `none unreachable overloaded too-slow rate-limited out-of-quota unauthorized model-missing
 		too-large declined invalid`)
 	checkEnum(t, Outcome(0), "none succeeded failed interrupted abandoned")
+}
+
+func FuzzConsent(f *testing.F) {
+	for _, c := range consentAxis {
+		f.Add(c.value.String(), int64(len(c.value.String()))<<30)
+	}
+	r := resolverOf(with(hosted, func(d *Declaration) { d.Credential = "" }))
+	f.Fuzz(func(t *testing.T, text string, seconds int64) {
+		c, err := consentOf(text)
+		if _, refusal := r.Resolve(background, Request{Consent: c}); err != nil && !errors.Is(refusal, NoConsent) {
+			t.Errorf("%q does not parse, and leaves %v", text, c)
+		}
+		for _, c := range []Consent{c, GrantedFor(text).Until(time.Unix(seconds, seconds%1e9))} {
+			Equal(t, "stored and read", Must(consentOf(c.String())), c)
+		}
+	})
 }

@@ -1,6 +1,7 @@
 package laneres_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -201,4 +202,22 @@ func TestParseRefusesTwoSpellingsOfAWord(t *testing.T) {
 	wantError(t, parse(`"roles":[" code"]`), "has space around it")
 	wantError(t, parse(`"roles":[null]`), "is empty")
 	Equal(t, "a role and a feature are apart", parse(`"roles":["chat","EU"]`), nil)
+}
+
+func FuzzParse(f *testing.F) {
+	f.Add([]byte(`[{"id":"a","cost":"free","local":true,"window":9,"reserve":1}]`))
+	f.Add([]byte("\uFEFF[{\"id\":\"b\\\"\",\"Cost\":\"PAID\",\"window\":9,\"reserve\":1,\"credential\":\"k\",\"roles\":[\"chat\"],\"weight\":2,\n" +
+		`"features":["eu"],"quality":1,"price":{"input":1.5,"output":2},"meta":{"model":"m"},"name":"n"}]`))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		r, err := Parse(data)
+		if err != nil {
+			for line := range strings.SplitSeq(err.Error(), "\n") {
+				Equal(t, line, strings.HasPrefix(line, "laneres: ") && OneLine(line), true)
+			}
+			return
+		}
+		var lanes []Declaration // what it accepts, it reads as encoding/json does
+		Equal(t, "decode", json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), &lanes), nil)
+		Equal(t, "lanes", describe(r), describe(resolverOf(lanes...)))
+	})
 }
