@@ -1,0 +1,41 @@
+package limit
+
+import (
+	"math"
+	"time"
+)
+
+// A Latency is a lane's usual time to accept a call: a moving average of the
+// logarithm, which a few very long calls do not drag far. The zero value is unknown.
+type Latency struct {
+	log   float64
+	known bool
+}
+
+// Add takes in one call's time.
+func (l *Latency) Add(took time.Duration) {
+	switch sample := math.Log(float64(took)); {
+	case took <= 0:
+	case l.known:
+		l.log += 0.1 * (sample - l.log)
+	default:
+		l.log, l.known = sample, true
+	}
+}
+
+// Usual returns the time, or 0 if it is unknown.
+func (l Latency) Usual() time.Duration {
+	if !l.known {
+		return 0
+	}
+	return time.Duration(math.Round(math.Exp(l.log)))
+}
+
+// Share returns the part of its weight that a lane keeps, beside the quickest of
+// its equals. The least part is still enough to show when it has recovered.
+func Share(usual, best time.Duration) float64 {
+	if best == 0 || usual <= 2*best {
+		return 1
+	}
+	return max(math.Pow(2*float64(best)/float64(usual), 3), 1.0/50)
+}
