@@ -2,54 +2,188 @@ package laneres
 
 import (
 	"cmp"
+	"hash/maphash"
+	"slices"
 	"sync"
+	"time"
+
+	"example.com/laneres/internal/breaker"
+	"example.com/laneres/internal/limit"
 )
 
-// A Board remembers what calls have shown about lanes: which keep failing, and
-// which have a smaller window than was declared. [Resolver.Serve] writes it, and
-// every entry point reads it.
+// A Board is what the turns of one process share: which lanes are failing, how
+// much of each declared limit is in use, and who is waiting for it.
+// [Resolver.Serve] writes it, and every entry point reads it.
 //
-// Keep one Board for each set of credentials, so that one tenant's bad key
-// demotes nobody else's lane. It goes by lane ID, so it outlives a reload of
-// the lanes. The zero value is ready, and safe for concurrent use.
-// A Board must not be copied.
+// One Board serves every tenant: see Request.Account. It goes by lane ID, so it
+// outlives a reload of the lanes, and it forgets idle lanes and accounts. The
+// zero value is ready, and safe for concurrent use. A Board must not be copied.
 type Board struct {
-	mu    sync.Mutex
-	lanes map[ID]*standing // what they point to is never written
+	mu       sync.Mutex
+	lanes    map[ID]*laneState
+	arrivals uint64 // turns that have asked for a limited lane
+
+	accounts, swept int // how many there are, and were after the last sweep
+	sweptAt         time.Time
 }
 
-// unmarked is the standing of a lane about which nothing is known.
-var unmarked = &standing{}
+type laneState struct {
+	service, stream, window breaker.Breaker
+	stated                  ceiling // by the latest overflow
+	latency                 limit.Latency
+	accounts                map[accountKey]*account
+	resets                  int
+	seen                    instant
+}
 
-// Reset forgets everything about a lane, including what calls still under way
-// will show. Call it when the key has been replaced or the server restarted.
-func (b *Board) Reset(id ID) { b.update(&spec{id: id}, standing.reset) }
+// An account is one key's use of one lane.
+type account struct {
+	name              string // fit to show
+	breaker           breaker.Breaker
+	meter             limit.Meter
+	retries           limit.Retries
+	waiting, retrying limit.Queue
+	calls, failures   int64
+	usedAt            time.Time
+}
 
-func (b *Board) read(lane *spec) *standing {
+// An accountKey is a hash of an account's name, so that the Board never holds a
+// key that somebody passed as the name.
+type accountKey uint64
+
+var accountSeed = maphash.MakeSeed()
+
+func keyOf(name string) accountKey { return accountKey(maphash.String(accountSeed, name)) }
+
+// Reset forgets a lane's failures, including what calls still under way will
+// show. Call it when a key has been replaced or the server restarted. Given
+// accounts, it forgets only theirs. What was sent still counts toward the limits.
+func (b *Board) Reset(id ID, accounts ...string) {
 	if b == nil {
-		return unmarked
+		return
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return cmp.Or(b.lanes[lane.id], unmarked)
+	l := b.lanes[id]
+	if l == nil {
+		return
+	}
+	l.resets++
+	for _, name := range accounts {
+		l.accounts[keyOf(name)].reset()
+	}
+	if len(accounts) == 0 {
+		l.service.Reset()
+		l.stream.Reset()
+		l.forgetWindow()
+		l.latency = limit.Latency{}
+		for _, a := range l.accounts {
+			a.reset()
+		}
+	}
 }
 
-// update applies a rule to a lane's standing, and returns the result and whether
-// that is a change.
-func (b *Board) update(lane *spec, rule func(standing) standing) (*standing, bool) {
+func (a *account) reset() {
+	if a != nil {
+		a.breaker.Reset()
+		a.retries = limit.Retries{}
+		a.retrying.Wake()
+	}
+}
+
+func (l *laneState) forgetWindow() {
+	l.window.Reset()
+	l.stated = ceiling{}
+}
+
+// A LaneStatus is one account's use of one lane.
+type LaneStatus struct {
+	Lane        ID            `json:"lane"`
+	Account     string        `json:"account,omitempty"` // masked if it looks like a key
+	InFlight    int           `json:"in_flight"`
+	Waiting     int           `json:"waiting"`
+	Calls       int64         `json:"calls"`
+	Failures    int64         `json:"failures"`
+	FirstOutput time.Duration `json:"first_output_ns"`   // the lane's usual time; 0 if unknown
+	Demoted     Cause         `json:"demoted,omitempty"` // 0 if it is not
+	RetryAt     time.Time     `json:"retry_at,omitzero"` // the end of a stated wait
+}
+
+// Status returns a row for each lane and account in recent use, sorted by both.
+// The counts start again when an idle account is forgotten.
+func (b *Board) Status() []LaneStatus {
 	if b == nil {
-		return unmarked, false
+		return nil
 	}
 	b.mu.Lock()
-	defer b.mu.Unlock()
-	old := cmp.Or(b.lanes[lane.id], unmarked)
-	next := rule(*old)
-	if next == *old {
-		return old, false
+	real := time.Now()
+	b.sweep(real)
+	rows := make([]LaneStatus, 0, b.accounts)
+	for id, l := range b.lanes {
+		now := l.seen.at(real)
+		for _, a := range l.accounts {
+			v := demotionOf(l.gravest(a, now, false), now)
+			rows = append(rows, LaneStatus{id, a.name, a.meter.InFlight, a.waiters(), a.calls, a.failures, l.latency.Usual(), v.cause, v.retryAt})
+		}
 	}
-	if b.lanes == nil {
-		b.lanes = map[ID]*standing{}
+	b.mu.Unlock()
+	slices.SortFunc(rows, func(x, y LaneStatus) int {
+		return cmp.Or(cmp.Compare(x.Lane, y.Lane), cmp.Compare(x.Account, y.Account))
+	})
+	return rows
+}
+
+func (a *account) waiters() int { return a.waiting.Len() + a.retrying.Len() }
+
+// find returns a lane's state and an account's, or nil for those it lacks.
+func (b *Board) find(id ID, key accountKey) (*laneState, *account) {
+	if l := b.lanes[id]; l != nil {
+		return l, l.accounts[key]
 	}
-	b.lanes[lane.id] = &next
-	return &next, true
+	return nil, nil
+}
+
+// enter is find for a turn, and adds what is missing.
+func (b *Board) enter(id ID, name string, real time.Time) (*laneState, *account) {
+	b.sweep(real)
+	key := keyOf(name)
+	l, a := b.find(id, key)
+	if l == nil {
+		if b.lanes == nil {
+			b.lanes = map[ID]*laneState{}
+		}
+		l = &laneState{accounts: map[accountKey]*account{}}
+		b.lanes[id] = l
+	}
+	if a == nil {
+		a = &account{name: shown(name)}
+		l.accounts[key] = a
+		b.accounts++
+	}
+	a.usedAt = real
+	return l, a
+}
+
+// sweep forgets idle accounts, once a minute or when their number has doubled.
+// A Board that is not crowded keeps them for an hour, for the sake of Status.
+func (b *Board) sweep(real time.Time) {
+	const crowd = 10_000
+	if real.Sub(b.sweptAt) < time.Minute && b.accounts < max(2*b.swept, crowd) {
+		return
+	}
+	crowded := b.accounts >= crowd
+	for id, l := range b.lanes {
+		for key, a := range l.accounts {
+			idle := real.Sub(a.usedAt)
+			spare := (idle >= 10*time.Minute || a.breaker.Last() == 0) && a.meter.Idle(real)
+			if a.meter.InFlight+a.waiters() == 0 && (idle >= time.Hour || crowded && spare) {
+				delete(l.accounts, key)
+				b.accounts--
+			}
+		}
+		if len(l.accounts) == 0 && real.Sub(l.seen.real) >= time.Hour {
+			delete(b.lanes, id)
+		}
+	}
+	b.swept, b.sweptAt = b.accounts, real
 }

@@ -3,24 +3,48 @@ package laneres_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+	"unsafe"
 
 	. "example.com/laneres"
 	. "example.com/laneres/internal/testkit"
 )
 
-// restOf returns how much longer a lane rests: 0 if it does not, and -1 while it
-// is being probed.
-func (r *rig) restOf(id ID) time.Duration {
-	switch refusal := r.row(id).Refusal; {
-	case refusal == nil:
-		return 0
-	case refusal.RetryAt.IsZero():
-		return -1
-	default:
-		return time.Until(refusal.RetryAt)
+// demotion returns the cause for which a lane is demoted, or 0.
+func (r *rig) demotion(id ID) Cause {
+	if refusal := r.row(id).Refusal; refusal != nil {
+		return refusal.Cause
+	}
+	return 0
+}
+
+// probes serves n turns that far apart, in which "a" answers so, and returns the
+// numbers of those that called it.
+func (r *rig) probes(n int, apart time.Duration, answer error) string {
+	var turns []int
+	for i := 1; i <= n; i++ {
+		if time.Sleep(apart); strings.HasPrefix(r.play(script{"a": {answer}}), "a") {
+			turns = append(turns, i)
+		}
+	}
+	return fmt.Sprint(turns)
+}
+
+// failuresToDemote counts the turns that "a" must fail so.
+func (r *rig) failuresToDemote(err error) (n int) {
+	for ; r.demotion("a") == 0 && n < 99; n++ {
+		r.play(script{"a": {err}})
+	}
+	return n
+}
+
+func (r *rig) recover() {
+	for r.demotion("a") != 0 {
+		r.play(script{})
 	}
 }
 
@@ -37,220 +61,6 @@ func (r *rig) breakStream(err error) {
 	answer := r.start()
 	answer(errCommit)
 	answer(err)
-}
-
-func TestWhatEachCauseDoesAtOnce(t *testing.T) {
-	for cause, want := range map[Cause]time.Duration{
-		Unreachable: 0, Overloaded: 0, TooSlow: 0, RateLimited: time.Second, TooLarge: 0, Declined: 0, Invalid: 0,
-		OutOfQuota: time.Minute, Unauthorized: time.Minute, ModelMissing: time.Minute,
-	} {
-		onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
-			fail(cause)
-			Equal(t, cause.String(), r.restOf("a"), want)
-			Equal(t, "recorded", r.row("a").LastFailure == cause, cause < TooLarge)
-		})
-	}
-}
-
-func TestThreeTurnsOverASecondDemote(t *testing.T) {
-	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
-		for range 100 {
-			fail(Overloaded)
-		}
-		Equal(t, "one blip", r.restOf("a"), 0)
-		fail(nil)
-		r.wantNoBlame(t)
-		time.Sleep(time.Minute)
-		for _, want := range []time.Duration{0, 0, time.Second} {
-			fail(TooSlow)
-			Equal(t, "half a second apart", r.restOf("a"), want)
-			time.Sleep(500 * time.Millisecond)
-		}
-		for _, want := range []float64{2, 4, 8, 10, 10} {
-			time.Sleep(r.restOf("a"))
-			fail(Unreachable)
-			Equal(t, "after a failed probe", r.restOf("a").Seconds(), want)
-		}
-		time.Sleep(10 * time.Second)
-		fail(nil)
-		for _, want := range []time.Duration{0, 0, time.Second} {
-			time.Sleep(time.Hour)
-			fail(Overloaded)
-			Equal(t, "afresh, an hour apart", r.restOf("a"), want)
-		}
-	})
-}
-
-func TestFirstOutputEndsARunAndAnOldStreamsEndDoesNot(t *testing.T) {
-	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
-		stream := r.start()
-		fail(Overloaded)
-		fail(Overloaded)
-		stream(errCommit)
-		time.Sleep(time.Second)
-		fail(Overloaded)
-		fail(Overloaded)
-		Equal(t, "two in the new run", r.restOf("a"), 0)
-		stream(errCommit)
-		stream(nil)
-		Equal(t, "last failure", r.row("a").LastFailure, Overloaded)
-		time.Sleep(time.Second)
-		fail(Overloaded)
-		Equal(t, "three", r.restOf("a"), time.Second)
-	})
-}
-
-func TestFailuresAfterCommitAreCountedApart(t *testing.T) {
-	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
-		for _, err := range []error{Unreachable, Unreachable, nil, Unreachable, Unreachable} {
-			r.breakStream(err)
-			Equal(t, "fewer than three in a row", r.restOf("a"), 0)
-		}
-		r.breakStream(Unreachable)
-		Equal(t, "three", r.restOf("a"), time.Second)
-
-		time.Sleep(time.Second)
-		fail(Overloaded)
-		time.Sleep(2 * time.Second)
-		probe := r.start()
-		probe(errCommit)
-		Equal(t, "the probe must finish", r.restOf("a"), -1)
-		probe(nil)
-		r.wantNoBlame(t)
-	})
-}
-
-func TestAProbeEndsAtItsCommitOrAfterTenSeconds(t *testing.T) {
-	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
-		fail(RateLimited)
-		time.Sleep(time.Second)
-		first := r.start()
-		time.Sleep(10*time.Second - 1)
-		Equal(t, "just under ten seconds", r.restOf("a"), -1)
-		time.Sleep(time.Nanosecond)
-		second := r.start()
-		first(errOwn)
-		Equal(t, "the first frees only its own slot", r.restOf("a"), -1)
-		second(errCommit)
-		Equal(t, "after a Commit", r.restOf("a"), 0)
-		second(Unreachable)
-		Equal(t, "then it is an ordinary call", r.restOf("a"), 0)
-	})
-}
-
-func TestEarlierCallsNeitherClearNorDeepen(t *testing.T) {
-	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
-		calls := [...]func(error){r.start(), r.start(), r.start(), r.start(), r.start()}
-		fail(limited(5 * time.Second))
-		calls[0](OutOfQuota)
-		calls[1](limited(2 * time.Second))
-		Equal(t, "rest", r.restOf("a"), 5*time.Second)
-		Equal(t, "cause", r.row("a").Refusal.Cause, RateLimited)
-		calls[2](limited(9 * time.Second))
-		Equal(t, "a longer stated wait counts", r.restOf("a"), 9*time.Second)
-
-		r.req.Board.Reset("a")
-		calls[3](limited(time.Hour))
-		calls[4](overflow(1000, 500))
-		r.wantNoBlame(t)
-		(*Board)(nil).Reset("a")
-	})
-}
-
-func TestDemotedLanesMoveBehindTheOthers(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := rigOf("a", "b", "c")
-		r.play(script{"a": {RateLimited}, "b": {RateLimited}})
-		r.req.Prefer = []ID{"b"}
-		Equal(t, "skipped", summary(Must(r.Resolve(background, r.req)).Skipped()), "b:demoted a:demoted")
-
-		time.Sleep(time.Second / 2)
-		receipt, _ := r.serve(script{"a": {Overloaded}, "b": {RateLimited}, "c": {Overloaded}}.callback())
-		Equal(t, "calls", called(receipt), "c b a")
-		Equal(t, "skipped", summary(receipt.Attempts[2].Decision.Skipped()), "c:unhealthy b:unhealthy")
-		Equal(t, "a last resort's failure does not deepen", r.restOf("b"), time.Second/2)
-
-		asked := 0
-		r.req.Constructible = func(id ID) bool {
-			asked++
-			return id != "c"
-		}
-		d := Must(r.Resolve(background, r.req))
-		Equal(t, "last resort", d.LastResort() && d.Lane().ID() == "b", true)
-		Equal(t, "skipped", summary(d.Skipped()), "c:no-client")
-		Equal(t, "questions", asked, 3)
-	})
-}
-
-func TestNoRetryAfterTwoFailedProbes(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := rigOf("a")
-		for probes, want := range map[int]string{1: "a a a", 2: "a"} {
-			r.req.Board, r.req.Patience = new(Board), -1
-			for range 1 + probes {
-				time.Sleep(time.Minute)
-				r.play(script{"a": {ModelMissing}})
-			}
-			r.req.Patience = 0
-			Equal(t, "calls", r.play(script{"a": {Overloaded}}), want)
-		}
-	})
-}
-
-func TestAStatedWindow(t *testing.T) {
-	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
-		heldFor := func() (held time.Duration) {
-			for ; r.row("a").StatedWindow != 0; held += time.Second {
-				time.Sleep(time.Second)
-			}
-			return held
-		}
-		fail(overflow(500, 1200))
-		Equal(t, "no real overflow", heldFor(), 0)
-
-		earlier := r.start()
-		fail(overflow(1000, 1200))
-		earlier(overflow(1000, 1200))
-		wantError(t, r.row("a").Refusal, "it takes 1000 tokens, and there is room for 600")
-		small := Request{Tokens: 600, Board: r.req.Board}
-		Equal(t, "budget", Must(r.Resolve(background, small)).Budget().String(), "payload 600, reserve 600, window 1200")
-		small.Tokens, small.Output = 0, 1000
-		Equal(t, "budget", Must(r.Resolve(background, small)).Budget().String(), "payload 200, reserve 1000, window 1200")
-
-		for _, want := range []float64{1, 4, 16, 64, 256, 600, 600} {
-			Equal(t, "held", heldFor().Seconds(), want)
-			fail(overflow(1000, 1200))
-		}
-		time.Sleep(20 * time.Minute)
-		fail(overflow(1000, 1200))
-		Equal(t, "not yet forgotten", heldFor(), 10*time.Minute)
-		time.Sleep(11 * time.Minute)
-		fail(overflow(1000, 1200))
-		Equal(t, "long forgotten", heldFor(), time.Second)
-		fail(overflow(1000, 900))
-		small.Tokens = 0
-		Equal(t, "no room at all", Must(r.Name(background, small)).ID(), "b")
-		Equal(t, "another window", heldFor(), time.Second)
-
-		r.req.Tokens = 999
-		fail(nil)
-		r.req.Tokens = 1000
-		fail(overflow(1000, 900))
-		Equal(t, "a smaller success disproves nothing", heldFor(), 4*time.Second)
-		fail(nil)
-		fail(overflow(1000, 900))
-		Equal(t, "disproved", heldFor(), time.Second)
-	})
-}
-
-func TestOneTurnHearsAWindowOnce(t *testing.T) {
-	onBoard(t, func(t *testing.T, r *rig, _ func(error)) {
-		_, _ = r.serve(func(_ context.Context, c *Call) error {
-			return errors.Join(c.Spend(c.Budget().Payload()), overflow(9000, 8000))
-		})
-		time.Sleep(time.Second)
-		Equal(t, "stated window", r.row("a").StatedWindow, 0)
-	})
 }
 
 func TestABoardGoesByIDAndBelongsToItsOwner(t *testing.T) {
@@ -274,41 +84,15 @@ func TestLanesWhoseHashesCollideAreKeptApart(t *testing.T) {
 	Equal(t, "second", r.row(second).LastFailure, 0)
 }
 
-func TestEachDecisionKeepsTheRestThatItSaw(t *testing.T) {
+func TestEachDecisionKeepsTheCauseThatItSaw(t *testing.T) {
 	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
-		fail(RateLimited)
+		fail(limited(time.Second))
 		before := Must(r.Resolve(background, r.req))
 		time.Sleep(time.Second)
 		fail(OutOfQuota)
 		after := Must(r.Resolve(background, r.req))
 		Equal(t, "before", before.Skipped()[0].Cause, RateLimited)
 		Equal(t, "after", after.Skipped()[0].Cause, OutOfQuota)
-	})
-}
-
-func TestARejectedKeyOutranksAWait(t *testing.T) {
-	r := rigOf("a", "b")
-	r.play(script{"a": {limited(time.Hour)}})
-	r.play(script{"a": {Unauthorized}, "b": {Overloaded}})
-	Equal(t, "remedy", r.row("a").Refusal.Remedy, RemedyReplaceKey)
-	Equal(t, "the longer rest stands", time.Until(r.row("a").Refusal.RetryAt) > time.Minute, true)
-}
-
-func TestWhatDisprovesAStatedWindow(t *testing.T) {
-	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
-		fail(overflow(5000, 4096))
-		fail(nil)
-		Equal(t, "not a success on the lowered budget", r.row("a").StatedWindow, 4096)
-
-		time.Sleep(time.Second)
-		fail(nil)
-		fail(overflow(5000, 4096))
-		time.Sleep(time.Second)
-		Equal(t, "a success on the whole budget", r.row("a").StatedWindow, 0)
-
-		r.req.Output = 1000
-		fail(overflow(0, 500))
-		Equal(t, "a window with no input was never held", r.row("a").StatedWindow, 0)
 	})
 }
 
@@ -321,6 +105,302 @@ func TestALateWaitIsTheLastFailure(t *testing.T) {
 	})
 }
 
+func TestHowManyFailuresDemote(t *testing.T) {
+	for err, want := range map[error]int{
+		Unreachable: 3, Overloaded: 3, TooSlow: 3, RateLimited: 3, Invalid: 3,
+		OutOfQuota: 1, Unauthorized: 1, ModelMissing: 1, limited(time.Second): 1, limited(time.Minute): 1, overflow(1000, 512): 1,
+		TooLarge: 99, overflow(500, 1200): 99, Declined: 99, errOwn: 99, Skip(OutOfQuota): 99,
+	} {
+		onBoard(t, func(t *testing.T, r *rig, _ func(error)) {
+			Equal(t, err.Error(), r.failuresToDemote(err), want)
+		})
+	}
+}
+
+func TestALoneLastingFailureMovesTheNextTurn(t *testing.T) {
+	for _, err := range []error{CheckReply(402, nil, nil), CheckReply(429, map[string][]string{"Retry-After": {"1"}}, nil)} {
+		onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+			fail(err)
+			Equal(t, "probes", r.probes(40, 0, err), "[9 13 18 25 34]")
+		})
+	}
+}
+
+func TestEachLiftDoublesTheRunForTenMinutes(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, _ func(error)) {
+		for _, want := range []int{3, 6, 12, 24, 48, 48} {
+			Equal(t, "run", r.failuresToDemote(Overloaded), want)
+			r.recover()
+			time.Sleep(10*time.Minute - 1)
+		}
+		time.Sleep(1)
+		Equal(t, "afresh", r.failuresToDemote(Overloaded), 3)
+
+		Equal(t, "another breaker is not affected", r.row("a").LastFailure, Overloaded)
+		r.recover()
+		Equal(t, "a lone claim", r.failuresToDemote(Unauthorized), 1)
+		r.recover()
+		Equal(t, "after a false one", r.failuresToDemote(Unauthorized), 6)
+	})
+}
+
+func TestCallsCountInTheOrderInWhichTheyStarted(t *testing.T) {
+	for name, c := range map[string]struct {
+		answers []error // to five calls, in the order of starting
+		order   []int   // of ending
+		want    Cause
+	}{
+		"three in a row, ending backward": {[]error{nil, Overloaded, Overloaded, Overloaded, errOwn}, []int{3, 1, 2, 0, 4}, Overloaded},
+		"a success between them":          {[]error{Overloaded, Overloaded, nil, Overloaded, Overloaded}, []int{0, 1, 3, 4, 2}, 0},
+		"a later success came first":      {[]error{Overloaded, Overloaded, Overloaded, nil, errOwn}, []int{3, 0, 1, 2, 4}, 0},
+		"a later success came last":       {[]error{Overloaded, Overloaded, Overloaded, nil, errOwn}, []int{0, 1, 2, 3, 4}, 0},
+		"a call that showed nothing":      {[]error{Overloaded, errOwn, Overloaded, RateLimited, Overloaded}, []int{0, 1, 2, 3, 4}, Overloaded},
+		"a claim, overtaken":              {[]error{OutOfQuota, nil, nil, nil, nil}, []int{1, 2, 3, 4, 0}, 0},
+		"a claim after earlier successes": {[]error{nil, nil, nil, nil, OutOfQuota}, []int{4, 0, 1, 2, 3}, OutOfQuota},
+	} {
+		onBoard(t, func(t *testing.T, r *rig, _ func(error)) {
+			calls := []func(error){r.start(), r.start(), r.start(), r.start(), r.start()}
+			for _, i := range c.order {
+				calls[i](c.answers[i])
+			}
+			Equal(t, name, r.demotion("a"), c.want)
+		})
+	}
+}
+
+func TestTheCooldownIsCountedInTurns(t *testing.T) {
+	for name, c := range map[string]struct {
+		err   error
+		apart time.Duration
+		want  string
+	}{
+		"quick turns":             {Overloaded, 0, "[1 2 3 4 6 8 11 15 20 27 36]"},
+		"and one in 10 s":         {Overloaded, 4 * time.Second, "[1 2 3 4 6 8 11 14 17 20 23 26 29 32 35 38]"},
+		"or in a minute":          {Unauthorized, 15 * time.Second, "[1 5 7 10 14 18 22 26 30 34 38]"},
+		"unless they cost a turn": {TooSlow, time.Minute, "[1 2 3 4 6 8 11 15 20 27 36]"},
+	} {
+		onBoard(t, func(t *testing.T, r *rig, _ func(error)) {
+			Equal(t, name, r.probes(40, c.apart, c.err), c.want)
+			if c.err == TooSlow {
+				Equal(t, "eight turns apart", r.probes(20, c.apart, c.err), "[5 14]")
+			}
+		})
+	}
+}
+
+func TestAProbeThatOutlivesTheFailuresLiftsTheDemotion(t *testing.T) {
+	for cause, want := range map[Cause]Cause{Overloaded: 0, TooSlow: TooSlow} {
+		onBoard(t, func(t *testing.T, r *rig, _ func(error)) {
+			for range 3 {
+				answer := r.start()
+				time.Sleep(time.Second)
+				answer(cause)
+			}
+			probe := r.start()
+			time.Sleep(2100 * time.Millisecond)
+			Equal(t, "at twice their time", r.demotion("a"), cause)
+			time.Sleep(1)
+			Equal(t, "past it", r.demotion("a"), want)
+			probe(errCommit)
+			Equal(t, "at its Commit", r.demotion("a"), 0)
+			probe(nil)
+		})
+	}
+}
+
+func TestFailuresAfterCommitAreCountedApart(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, _ func(error)) {
+		for _, err := range []error{Unreachable, Unreachable, nil, Unreachable, Declined, Invalid, RateLimited} {
+			r.breakStream(err)
+			Equal(t, "fewer than three in a row", r.demotion("a"), 0)
+		}
+		r.breakStream(Unreachable)
+		probe := r.start()
+		probe(errCommit)
+		time.Sleep(time.Minute)
+		Equal(t, "the probe must finish", r.demotion("a"), Unreachable)
+		probe(nil)
+		r.wantNoBlame(t)
+
+		r.req.Account = func(Lane) string { return "spent" }
+		r.breakStream(OutOfQuota)
+		Equal(t, "a claim after Commit", r.demotion("a"), OutOfQuota)
+		r.req.Account = nil
+		Equal(t, "concerns its account alone", r.demotion("a"), 0)
+	})
+}
+
+func TestAConfirmedWaitForbidsCalls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, start := rigOf("a"), time.Now()
+		var calls []time.Duration
+		for end := start.Add(10 * time.Minute); time.Now().Before(end); time.Sleep(time.Second) {
+			receipt, err := r.serve(script{"a": {limited(time.Until(end))}}.callback())
+			if refusal := ErrorAs[*Refusal](t, err); refusal.Reason != Unhealthy || !refusal.RetryAt.Equal(end) {
+				t.Fatalf("after %v: %v, at %v", time.Since(start), err, refusal.RetryAt)
+			}
+			if len(receipt.Attempts) > 0 {
+				calls = append(calls, time.Since(start))
+			}
+		}
+		Equal(t, "calls", fmt.Sprint(calls), "[0s 1s 2s 11s 56s 4m41s]")
+		Equal(t, "at its end", r.play(script{}), "a")
+	})
+}
+
+func TestATurnWaitsOutAConfirmedWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, start := rigOf("a"), time.Now()
+		for range 3 {
+			r.play(script{"a": {limited(3 * time.Second)}})
+		}
+		wantIs(t, errorOf(r.Resolve(background, r.req)), Unhealthy)
+		r.req.Patience = 0
+		Equal(t, "calls", r.play(script{}), "a")
+		Equal(t, "waited", time.Since(start), 3*time.Second)
+	})
+}
+
+// slept returns t after the machine has slept: the wall clock has moved on, and
+// the monotonic one has not. The time package has no way to make such a value.
+func slept(t time.Time, d time.Duration) time.Time {
+	*(*uint64)(unsafe.Pointer(&t)) += uint64(d/time.Second) << 30
+	return t
+}
+
+func TestTimeAsleepCounts(t *testing.T) {
+	r, now := rigOf("a", "b"), time.Now()
+	r.req.Now = func() time.Time { return now }
+	r.play(script{"a": {limited(30 * time.Minute)}})
+	r.req.Health = healthOf(map[ID]Health{"b": Down(Overloaded, now.Add(30*time.Minute))})
+	woke := slept(now, 31*time.Minute)
+	Equal(t, "the clocks", [2]time.Duration{woke.Sub(now), woke.Round(0).Sub(now)}, [2]time.Duration{0, 31 * time.Minute})
+	Equal(t, "RetryAt has passed", r.row("a").Refusal.RetryAt.Before(woke), true)
+	now = woke
+	Equal(t, "refusals", [2]Cause{r.demotion("a"), r.demotion("b")}, [2]Cause{})
+}
+
+func TestNameFollowsTheLaneThatServes(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+		for range 100 {
+			fail(OutOfQuota)
+			time.Sleep(90 * time.Second)
+			Equal(t, "name", r.name(), "b")
+		}
+		time.Sleep(time.Hour - 90*time.Second - 1)
+		Equal(t, "just under an hour after a call", r.name(), "b")
+		time.Sleep(1)
+		Equal(t, "after an hour", r.name(), "a")
+		Equal(t, "and it starts afresh", r.failuresToDemote(Overloaded), 3)
+	})
+}
+
+func TestAskingChangesNothing(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+		fail(OutOfQuota)
+		later := r.req
+		later.Now = at(time.Now().Add(2 * time.Hour))
+		for range 20 {
+			Equal(t, "now", Must(r.Resolve(background, r.req)).Lane().ID(), "b")
+			Equal(t, "later", Must(r.Name(background, later)).ID(), "a")
+		}
+		Equal(t, "probes", r.probes(9, 0, nil), "[9]")
+	})
+}
+
+func TestResetIgnoresCallsUnderWay(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+		calls := [...]func(error){r.start(), r.start(), r.start()}
+		fail(overflow(5000, 4096))
+		fail(limited(time.Minute))
+		r.req.Board.Reset("a")
+		calls[0](limited(time.Hour))
+		calls[1](overflow(1000, 500))
+		calls[2](errCommit)
+		calls[2](OutOfQuota)
+		r.wantNoBlame(t)
+		Equal(t, "window", r.row("a").StatedWindow, 0)
+		r.req.Board.Reset("unknown")
+		(*Board)(nil).Reset("a")
+	})
+}
+
+func TestDemotedLanesMoveBehindTheOthers(t *testing.T) {
+	r := rigOf("a", "b", "c")
+	r.play(script{"a": {OutOfQuota}, "b": {limited(time.Minute)}})
+	r.req.Prefer = []ID{"b"}
+	Equal(t, "skipped", summary(Must(r.Resolve(background, r.req)).Skipped()), "b:demoted a:demoted")
+
+	receipt, _ := r.serve(script{"a": {Overloaded}, "b": {Overloaded}, "c": {Overloaded}}.callback())
+	Equal(t, "calls", called(receipt), "c b a")
+	Equal(t, "skipped", summary(receipt.Attempts[2].Decision.Skipped()), "c:unhealthy b:unhealthy")
+
+	asked := 0
+	r.req.Constructible = func(id ID) bool {
+		asked++
+		return id != "c"
+	}
+	d := Must(r.Resolve(background, r.req))
+	Equal(t, "last resort", d.LastResort() && d.Lane().ID() == "b", true)
+	Equal(t, "skipped", summary(d.Skipped()), "c:no-client")
+	Equal(t, "questions", asked, 3)
+
+	row := r.row("b")
+	Equal(t, "a last resort's row", fmt.Sprint(row.Refusal.Reason, row.Refusal.Cause, row.Assumed), "demoted rate-limited []")
+	Equal(t, "RetryAt", time.Until(row.Refusal.RetryAt).Round(time.Minute), time.Minute)
+}
+
+func TestALaneLongDemotedGetsNoRetries(t *testing.T) {
+	for demoted, want := range map[time.Duration]string{5 * time.Second: "a a", 5*time.Second + 1: "a"} {
+		synctest.Test(t, func(t *testing.T) {
+			r := rigOf("a")
+			r.failuresToDemote(Overloaded)
+			time.Sleep(demoted)
+			r.req.Patience = 0
+			Equal(t, "calls", r.play(script{"a": {Overloaded}}), want)
+		})
+	}
+}
+
+func TestAStatedWindow(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+		fail(overflow(1000, 1200))
+		wantError(t, r.row("a").Refusal, "it takes 1000 tokens, and there is room for 600")
+		small := Request{Tokens: 600, Board: r.req.Board, Configured: Only("a")}
+		Equal(t, "budget", Must(r.Resolve(background, small)).Budget().String(), "payload 600, reserve 600, window 1200")
+		Equal(t, "in a turn", Must(r.Serve(background, small, script{}.callback())).Attempts[0].Decision.Budget().Window(), 1200)
+		small.Tokens, small.Output = 0, 1000
+		Equal(t, "budget", Must(r.Resolve(background, small)).Budget().String(), "payload 200, reserve 1000, window 1200")
+		small.Tokens = 201
+		wantIs(t, errorOf(r.Resolve(background, small)), Overflowed)
+
+		heldFor := func() (held time.Duration) {
+			for ; r.row("a").StatedWindow != 0; held += time.Second {
+				time.Sleep(time.Second)
+			}
+			return held
+		}
+		Equal(t, "heard once", heldFor(), time.Minute)
+		Equal(t, "probes", r.probes(10, 0, overflow(1000, 1200)), "[1 10]")
+		Equal(t, "heard twice", heldFor(), 10*time.Minute)
+
+		fail(overflow(1000, 900))
+		d := Must(r.Serve(background, small, script{}.callback())).Attempts[0].Decision
+		Equal(t, "a last resort has the declared budget", fmt.Sprint(d.LastResort(), d.Budget().Window()), "true 32000")
+		Equal(t, "and its success disproves the window", r.row("a").StatedWindow, 0)
+	})
+}
+
+func TestOneTurnIsOneWitness(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, _ func(error)) {
+		_, _ = r.serve(func(_ context.Context, c *Call) error {
+			return errors.Join(c.Spend(c.Budget().Payload()), overflow(9000, 8000))
+		})
+		time.Sleep(time.Minute)
+		Equal(t, "stated window", r.row("a").StatedWindow, 0)
+	})
+}
+
 func TestOutputAfterATimeoutEndsNoRun(t *testing.T) {
 	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
 		fail(Overloaded)
@@ -330,7 +410,67 @@ func TestOutputAfterATimeoutEndsNoRun(t *testing.T) {
 			defer c.Commit()
 			return hang(ctx)
 		})
-		fail(Overloaded)
-		Equal(t, "the third failure demotes", r.name(), "b")
+		Equal(t, "the third failure demotes", r.demotion("a"), TooSlow)
+	})
+}
+
+func TestARejectionCountsOnlyIfAnotherLaneServes(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, _ func(error)) {
+		first := &Failure{Cause: Invalid, Status: 422}
+		for range 5 {
+			receipt, err := r.serve(script{"a": {first}, "b": {Invalid}}.callback())
+			Equal(t, "calls", called(receipt), "a b")
+			Equal(t, "the first failure, and no refusal", errors.Is(err, first) && HTTPStatus(err) == 400 && !errors.Is(err, Unhealthy), true)
+		}
+		r.wantNoBlame(t)
+
+		_, err := r.serve(script{"a": {Invalid}, "b": {Overloaded}}.callback())
+		refusal := ErrorAs[*Refusal](t, err)
+		Equal(t, "named, and the other's remedy", fmt.Sprint(refusal.Lane, refusal.Others[0].Remedy), "b repair")
+		Equal(t, "blamed", r.row("a").LastFailure, 0)
+	})
+}
+
+func TestAHangShowsWithNoTimeout(t *testing.T) {
+	within := func(r *rig, limit time.Duration, working bool) Receipt {
+		ctx, cancel := context.WithTimeout(background, limit)
+		defer cancel()
+		receipt, _ := r.Serve(ctx, r.req, func(ctx context.Context, c *Call) error {
+			if c.Lane().ID() != "a" {
+				return nil
+			}
+			if working {
+				c.Progress()
+			}
+			return hang(ctx)
+		})
+		return receipt
+	}
+	onBoard(t, func(t *testing.T, r *rig, _ func(error)) {
+		within(r, 5*time.Second-1, false)
+		within(r, time.Minute, true)
+		r.wantNoBlame(t)
+		usual := r.start()
+		time.Sleep(4 * time.Second)
+		usual(nil)
+		within(r, 8*time.Second-1, false)
+		r.wantNoBlame(t)
+
+		for range 3 {
+			Equal(t, "receipt", within(r, 8*time.Second, false).String(), "a (abandoned)")
+		}
+		probe := func(limit time.Duration) string {
+			for {
+				if receipt := within(r, limit, false); receipt.Attempts[0].Decision.Lane().ID() == "a" {
+					return fmt.Sprint(receipt.Attempts[0].Took, " ", called(receipt))
+				}
+			}
+		}
+		Equal(t, "half the time", probe(time.Minute), "30s a b")
+		Equal(t, "but twice the usual", probe(10*time.Second), "8s a b")
+		r.req.Timeout = time.Second
+		Equal(t, "or the Timeout", probe(time.Minute), "1s a b")
+		r.req.Timeout, r.req.Configured = 0, Only("a")
+		Equal(t, "all of it, with no later lane", probe(time.Minute), "1m0s a")
 	})
 }

@@ -1,6 +1,7 @@
 package laneres
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,30 +19,42 @@ type Budget struct {
 	window, reserve, payload int
 }
 
-// mint returns a lane's whole budget for a request that needs output tokens of
-// reply, or, if that is 0, as many as the lane allows.
-func mint(lane *spec, output int) Budget {
-	if output == 0 {
-		output = lane.reserve
-	}
-	return Budget{Lane{lane}, lane.window, output, lane.window - output}
+// A size is the tokens that a request needs: Request.Tokens and Request.Output.
+type size struct{ tokens, output int }
+
+// A ceiling is a window that a provider stated. The zero value states none.
+type ceiling struct{ tokens int }
+
+// mint returns a lane's whole budget for a request.
+func mint(lane *spec, q *Request) Budget {
+	reserve := cmp.Or(q.Output, lane.reserve)
+	return Budget{Lane{lane}, lane.window, reserve, min(lane.window-reserve, cmp.Or(lane.limits.TPM, maxWindow))}
 }
 
-// within returns the budget for a window that the provider stated, if that is
-// smaller; 0 states none. Unless the request fixed its output, the reply then
-// gets at most half. The payload may come out negative: nothing fits.
-func (b Budget) within(stated, output int) Budget {
-	if stated > 0 && stated < b.window {
-		b.window = stated
-		if output == 0 {
-			b.reserve = min(b.reserve, max(1, stated/2))
+// within returns the budget under a ceiling, if that is lower. Unless the request
+// fixed its output, the reply then gets at most half. The payload may come out
+// negative: nothing fits.
+func (b Budget) within(c ceiling, need size) Budget {
+	if c.tokens > 0 && c.tokens < b.window {
+		b.window = c.tokens
+		if need.output == 0 {
+			b.reserve = min(b.reserve, max(1, c.tokens/2))
 		}
-		b.payload = min(b.payload, b.room())
+		b.payload = min(b.payload, b.room(c))
 	}
 	return b
 }
 
-func (b Budget) room() int { return b.window - b.reserve }
+// room returns the most input that the provider takes, by its own count.
+func (b Budget) room(ceiling) int { return b.window - b.reserve }
+
+// worstCase returns the most that a call with that payload can cost: the whole
+// reserve, and the input at its dearest rate.
+func (b Budget) worstCase(tokens int) float64 {
+	p := b.mintedFor.Price()
+	p.Input = max(p.Input, p.CachedInput, p.CacheWrite)
+	return p.Of(tokens, b.reserve)
+}
 
 // Lane returns the lane that the budget belongs to.
 func (b Budget) Lane() Lane { return b.mintedFor }
@@ -100,12 +113,6 @@ func (*Budget) UnmarshalJSON([]byte) error { return errSealed }
 // An overflow is one payload that was too large, by both sides' counts.
 type overflow struct{ sent, input int }
 
-// A narrowing is a smaller budget, and the overflow that it came from.
-type narrowing struct {
-	budget Budget
-	overflow
-}
-
 // Narrow returns a decision for the same lane with a smaller budget, after the
 // provider refused a payload of sent tokens, by the caller's own count.
 //
@@ -119,19 +126,19 @@ func (d Decision) Narrow(err error, sent int) (Decision, bool) {
 	if !shown || sent <= 0 {
 		return d, false
 	}
-	this, least := overflow{sent, f.Input}, int(d.tokens)
-	payload := this.estimate(budget.room())
-	if d.narrowed != nil && d.narrowed.sent > sent {
-		payload = min(payload, this.extrapolate(d.narrowed.overflow, budget.room()))
+	this, least, room := overflow{sent, f.Input}, d.size.tokens, budget.room(f.ceiling())
+	payload := this.estimate(room)
+	if d.overflow.sent > sent {
+		payload = min(payload, this.extrapolate(d.overflow, room))
 	}
 	if least < sent {
 		payload = max(payload, least)
 	}
-	budget.payload = min(payload, budget.room())
+	budget.payload = min(payload, room)
 	if budget.payload >= d.Budget().payload || budget.payload < max(1, least) {
 		return d, false
 	}
-	d.narrowed = &narrowing{budget, this}
+	d.budget, d.overflow = budget, this
 	return d, true
 }
 
@@ -141,8 +148,8 @@ func (d Decision) overflowedBy(f *Failure) (Budget, bool) {
 	if f == nil || f.Cause != TooLarge || f.Input <= 0 || f.Window <= 0 {
 		return Budget{}, false
 	}
-	budget := d.Budget().within(f.Window, int(d.output))
-	return budget, f.Input > budget.room()
+	budget := d.Budget().within(f.ceiling(), d.size)
+	return budget, f.Input > budget.room(f.ceiling())
 }
 
 // estimate returns a payload that should fit in room. One overflow cannot tell

@@ -55,6 +55,22 @@ func (c Consent) Until(t time.Time) Consent {
 	return c
 }
 
+// withoutConsent returns why the request has no consent for a lane now, or 0.
+func (q *Request) withoutConsent(lane *spec) Reason {
+	switch c := &q.Consent; {
+	case !lane.needsConsent():
+	case c.answer == localOnly:
+		return KeptLocal
+	case c.answer == unasked:
+		return NoConsent
+	case c.answer == grantedForScope && (c.scope == "" || c.scope != q.Scope):
+		return OutOfScope
+	case c.ends && !q.now().Before(c.end):
+		return ConsentExpired
+	}
+	return 0
+}
+
 // String returns the text form: "unasked", "local-only", or "granted" with an
 // optional scope and end, as in
 //

@@ -53,31 +53,39 @@ func (s CredentialState) reason() Reason {
 	return KeyUnverified
 }
 
-// askStore asks about the current lane's key, and remembers the answer. A
-// forecast takes a present key to be authorized.
-func (w walk) askStore() Reason {
+// A keyAnswer is what the store said of one key.
+type keyAnswer struct {
+	reason Reason
+	source *error // see hide
+}
+
+// key asks the store about a lane's key, unless it has asked already. A forecast
+// takes a present key to be authorized.
+func (s *selection) key(lane *spec) keyAnswer {
+	answer, asked := s.keys[lane.credential]
+	if asked {
+		return answer
+	}
 	var state CredentialState
 	var err error
 	switch {
-	case w.Credentials == nil:
-	case w.forecast:
+	case s.Credentials == nil:
+	case s.purpose == forecasting:
 		var present bool
-		if present, err = w.Credentials.Present(w.ctx, w.lane.credential); present {
+		if present, err = s.Credentials.Present(s.ctx, lane.credential); present {
 			state = CredentialAuthorized
 		}
 	default:
-		state, err = w.Credentials.State(w.ctx, w.lane.credential)
+		state, err = s.Credentials.State(s.ctx, lane.credential)
 	}
-	reason := state.reason()
-	if err != nil {
-		if w.keyErrs == nil {
-			w.keyErrs = map[CredentialID]error{}
+	if answer = (keyAnswer{reason: state.reason()}); err != nil {
+		answer = keyAnswer{KeyStoreFailed, hide(err)}
+	}
+	if lane.sharesKey || s.purpose == serving { // else the question cannot come again
+		if s.keys == nil {
+			s.keys = map[CredentialID]keyAnswer{}
 		}
-		reason, w.keyErrs[w.lane.credential] = KeyStoreFailed, err
+		s.keys[lane.credential] = answer
 	}
-	if w.keys == nil {
-		w.keys = map[CredentialID]Reason{}
-	}
-	w.keys[w.lane.credential] = reason
-	return reason
+	return answer
 }

@@ -4,44 +4,38 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 )
 
 // A Decision is the lane that serves a request, with its budget and the reasons
 // why no better lane does. Only a [Resolver] makes one, and it is immutable.
 type Decision struct {
-	// Copying a Decision is a large part of what Resolve costs, so it holds only
-	// what its budget is minted from. The sizes are all within the lane's window.
-	role           Role
-	lane           *spec
-	tokens, output int32 // as requested
-	stated         int32 // the window on the Board, or 0
-	lastResort     bool
-	narrowed       *narrowing
-
-	// skipped has length 0, and its verdicts lie between that and its capacity.
-	// They hold the caller's errors, and there fmt cannot print them.
-	skipped []verdict
+	role       Role
+	budget     Budget
+	size       size
+	overflow   overflow // the one that narrowed the budget, if any
+	rank       int
+	lastResort bool
+	refused    []verdict // shared with the turn's other decisions
 }
 
-func (d Decision) verdicts() []verdict { return d.skipped[:cap(d.skipped)] }
+// verdicts returns the word on each lane that stood ahead of this one. A busy or
+// demoted lane of a later rank did not.
+func (d Decision) verdicts() []verdict {
+	return slices.DeleteFunc(latest(d.refused), func(v verdict) bool {
+		return v.lane == d.Lane().spec || v.rank > d.rank && (v.reason == Demoted || v.reason == Busy)
+	})
+}
 
 // Role returns the request's role.
 func (d Decision) Role() Role { return d.role }
 
 // Lane returns the lane that serves.
-func (d Decision) Lane() Lane { return Lane{d.lane} }
+func (d Decision) Lane() Lane { return d.budget.mintedFor }
 
 // Budget returns what the request may use on that lane.
-func (d Decision) Budget() Budget {
-	switch {
-	case d.narrowed != nil:
-		return d.narrowed.budget
-	case d.lane == nil:
-		return Budget{}
-	}
-	return mint(d.lane, int(d.output)).within(int(d.stated), int(d.output))
-}
+func (d Decision) Budget() Budget { return d.budget }
 
 // LastResort reports whether the lane is demoted on the [Board], and serves
 // only because no other lane can.

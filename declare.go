@@ -4,10 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 
+	"example.com/laneres/internal/limit"
 	"example.com/laneres/internal/secret"
 )
 
@@ -79,15 +79,14 @@ func (d *Declaration) checkNumbers(report func(field, problem string)) {
 	if d.Reserve < 1 || d.Window > 0 && d.Reserve >= d.Window {
 		report("reserve", fmt.Sprintf("is %d; it must be at least 1 and less than the window", d.Reserve))
 	}
-	if d.Quality < 0 {
-		report("quality", "must not be negative")
+	for i, n := range []int{d.Quality, d.Weight, d.RPM, d.TPM, d.Parallel} {
+		if n < 0 {
+			report([]string{"quality", "weight", "rpm", "tpm", "parallel"}[i], "must not be negative")
+		}
 	}
-	if d.Weight < 0 {
-		report("weight", "must not be negative")
-	}
-	for i, price := range []float64{d.Price.Input, d.Price.Output} {
-		if price < 0 || math.IsNaN(price) || math.IsInf(price, 0) {
-			report([]string{"price.input", "price.output"}[i], "must be finite and not negative")
+	for i, price := range []float64{d.Price.Input, d.Price.Output, d.Price.CachedInput, d.Price.CacheWrite} {
+		if !validAmount(price) {
+			report("price."+[]string{"input", "output", "cached_input", "cache_write"}[i], "must be finite and not negative")
 		}
 	}
 }
@@ -128,9 +127,10 @@ func specOf(d *Declaration) *spec {
 		id: d.ID, name: name, cost: d.Cost, local: d.Local,
 		window: d.Window, reserve: d.Reserve, credential: d.Credential,
 		quality: d.Quality, weight: d.Weight, price: d.Price,
-		hash:  hashOf(string(d.ID)),
-		meta:  func(key string) string { return meta[key] },
-		roles: setOf(d.Roles), features: setOf(d.Features),
+		limits: limit.Limits{RPM: d.RPM, TPM: d.TPM, Parallel: d.Parallel},
+		hash:   hashOf(string(d.ID)),
+		meta:   func(key string) string { return meta[key] },
+		roles:  setOf(d.Roles), features: setOf(d.Features),
 	}
 }
 

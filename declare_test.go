@@ -26,6 +26,11 @@ func TestNewNamesEachFault(t *testing.T) {
 		`reserve: is 30000`:                        func(d *Declaration) { d.Reserve = 30000 },
 		`quality: must not be negative`:            func(d *Declaration) { d.Quality = -1 },
 		`weight: must not be negative`:             func(d *Declaration) { d.Weight = -1 },
+		`rpm: must not be negative`:                func(d *Declaration) { d.RPM = -1 },
+		`tpm: must not be negative`:                func(d *Declaration) { d.TPM = -1 },
+		`parallel: must not be negative`:           func(d *Declaration) { d.Parallel = -1 },
+		`price.cached_input: must be`:              func(d *Declaration) { d.Price.CachedInput = -1 },
+		`price.cache_write: must be`:               func(d *Declaration) { d.Price.CacheWrite = math.NaN() },
 		`"hosted": price.input`:                    func(d *Declaration) { d.Price.Input = -1 },
 		`price.input: must be finite`:              func(d *Declaration) { d.Price.Input = math.NaN() },
 		`price.output: must be finite`:             func(d *Declaration) { d.Price.Output = math.Inf(1) },
@@ -107,7 +112,7 @@ func TestParseReadsTheLanesFixture(t *testing.T) {
 	var lanes []Declaration
 	Equal(t, "decode", json.Unmarshal([]byte(file), &lanes), nil)
 	want := describe(resolverOf(lanes...))
-	WantText(t, want, "Frontier (frontier) paid false north.key 95 {5 25} false north-large-3", "payload 184000, reserve 16000")
+	WantText(t, want, "Frontier (frontier) paid false north.key 95 {5 25 0 0} false north-large-3", "payload 184000, reserve 16000")
 	for name, variant := range map[string]string{
 		"as it is":        file,
 		"marshalled":      string(Must(json.Marshal(lanes))),

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"sync/atomic"
 	"time"
 
 	"example.com/laneres"
@@ -92,35 +91,31 @@ func Example_pinningAConversation() {
 	// hosted (succeeded) <nil>
 }
 
-// The policy is asked before each call to a lane, so a cap holds on every hop.
-// Turns that run at once can each pass it, and overshoot by one call each.
+// Serve holds each call's worst case in the wallet, and then settles what it
+// used, so turns that run at once cannot pass the cap together.
 func Example_spendCap() {
 	ctx, lanes := context.Background(), twoLanes()
-	const limit, tokens, output = 0.05, 2000, 1000
-	var spent atomic.Int64 // in millionths
-
 	req := laneres.Request{
-		Tokens: tokens, Output: output,
+		Tokens: 2000, Output: 1000,
 		Consent: laneres.Granted(), Credentials: laneres.CredentialMap{"api.key": laneres.CredentialAuthorized},
 	}
-	req.Policy = func(_ context.Context, lane laneres.Lane) error {
-		if lane.Cost() == laneres.Paid && float64(spent.Load())/1e6+lane.Price().Of(tokens, output) > limit {
-			return errors.New("today's spending cap is reached")
-		}
-		return nil
-	}
+
+	wallet := laneres.NewCap(0.04) // in the currency of the lanes' prices
+	req.Wallet = wallet
 	for range 3 {
 		receipt, _ := lanes.Serve(ctx, req, func(_ context.Context, call *laneres.Call) error {
-			spent.Add(int64(1e6 * call.Lane().Price().Of(tokens, output))) // a failed call may be charged too
+			call.Used(laneres.Usage{Input: 2000, Output: 400}) // Watch does this for you
 			return nil
 		})
 		served, _ := receipt.Served()
-		fmt.Println(served.Lane(), served.Skipped())
+		fmt.Println(served.Lane(), receipt.Charge(), served.Skipped())
 	}
+	fmt.Println("spent:", wallet.Spent())
 	// Output:
-	// hosted []
-	// hosted []
-	// local [laneres: lane hosted is against policy: "today's spending cap is reached"; change the policy]
+	// hosted 0.012 []
+	// hosted 0.012 []
+	// local 0 [laneres: lane hosted may cost 0.021, and 0.016 is left of the cap; raise the cap]
+	// spent: 0.024
 }
 
 func ExampleResolver_Serve() {

@@ -108,13 +108,13 @@ func TestTheRequestsOwnFaultsBlameNoLane(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		nested := errorOf(rigOf("inner").serve(script{"inner": {limited(time.Hour)}}.callback()))
 		for err, outcome := range map[error]Outcome{
-			&Failure{Cause: Invalid}: Failed, &Failure{Cause: Declined, RetryAfter: time.Hour}: Failed,
+			&Failure{Cause: Declined, RetryAfter: time.Hour}: Failed,
 			errOwn: Abandoned, nested: Abandoned, fmt.Errorf("tool: %w", nested): Abandoned, context.DeadlineExceeded: Abandoned,
 		} {
 			r := rigOf("a", "b")
 			for range 5 {
 				receipt, got := r.serve(script{"a": {err}}.callback())
-				Equal(t, "error", got, err)
+				Equal(t, "unchanged, or a copy", got == err || outcome == Failed && errors.Is(got, err), true)
 				Equal(t, "calls", called(receipt), "a")
 				Equal(t, "outcome", receipt.Attempts[0].Outcome, outcome)
 				time.Sleep(time.Second)
@@ -182,46 +182,33 @@ func TestRetryAfterIsKeptToTheSecond(t *testing.T) {
 	})
 }
 
-func TestOneTurnProbes(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := rigOf("a", "b")
-		r.play(script{"a": {RateLimited}})
+func TestOneTurnInNineProbesAtOnce(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+		fail(limited(time.Second))
 		time.Sleep(time.Second)
-
-		// Every turn has seen that a probe is due before any of them claims it.
-		var probes, served atomic.Int32
 		ctx, cancel := context.WithCancel(background)
-		req, gate := r.req, make(chan struct{})
-		req.Now = func() time.Time {
-			<-gate
-			return time.Now()
-		}
-		for range 100 {
+		var probes atomic.Int32
+		for range 90 {
 			go func() {
-				_, _ = r.Serve(ctx, req, func(ctx context.Context, c *Call) error {
-					if c.Lane().ID() == "a" {
-						probes.Add(1)
-						return hang(ctx)
+				_, _ = r.Serve(ctx, r.req, func(ctx context.Context, c *Call) error {
+					if c.Lane().ID() != "a" {
+						return nil
 					}
-					served.Add(1)
-					return nil
+					probes.Add(1)
+					return hang(ctx)
 				})
 			}()
 		}
 		synctest.Wait()
-		close(gate)
-		synctest.Wait()
-		Equal(t, "probes and others", [2]int32{probes.Load(), served.Load()}, [2]int32{1, 99})
-		Equal(t, "name during the probe", r.name(), "b")
+		Equal(t, "probes", probes.Load(), 10)
 		cancel()
 		synctest.Wait()
-		Equal(t, "name after a cancelled probe", r.name(), "a")
 
 		func() {
 			defer func() { Equal(t, "panic", recover(), any(errOwn)) }()
 			_, _ = r.serve(func(context.Context, *Call) error { panic(errOwn) })
 		}()
-		Equal(t, "calls after a panicking probe", r.play(script{}), "a")
+		Equal(t, "the next probe", r.probes(9, 0, nil), "[9]")
 		r.wantNoBlame(t)
 	})
 }
@@ -230,7 +217,7 @@ func TestALockoutIsCappedAndCanBeReset(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, lockout := rigOf("a", "b"), script{"a": {limited(10 * time.Hour)}}
 		r.play(lockout)
-		Equal(t, "rest", r.restOf("a"), time.Hour)
+		Equal(t, "wait", time.Until(r.row("a").Refusal.RetryAt), time.Hour)
 		time.Sleep(time.Hour)
 		Equal(t, "calls after an hour", r.play(lockout), "a b")
 		r.req.Board.Reset("a")
@@ -285,13 +272,15 @@ func TestEndlessFailuresEnd(t *testing.T) {
 		r.req.Patience, r.req.Prefer = time.Hour, slices.Repeat([]ID{"lane-5", "lane-5", "lane-2"}, 1000)
 		fail := func(context.Context, *Call) error { return Overloaded }
 		receipt, err := r.serve(fail)
-		Equal(t, "calls", called(receipt), "lane-5 lane-2 lane-0 lane-1 lane-3 lane-4 lane-6 lane-7")
-		Equal(t, "others", len(ErrorAs[*Refusal](t, err).Others), 7)
+		Equal(t, "calls", called(Receipt{Attempts: receipt.Attempts[:8]}), "lane-5 lane-2 lane-0 lane-1 lane-3 lane-4 lane-6 lane-7")
+		Equal(t, "others", len(ErrorAs[*Refusal](t, err).Others), 63)
+		wantError(t, err, "is overloaded, and the turn has run out of attempts (MaxAttempts is 64); wait")
 
 		r.req.MaxAttempts = 1 << 20
 		receipt, err = r.serve(fail)
 		Equal(t, "calls", len(receipt.Attempts), 3*1024)
 		Equal(t, "error", err.Error(), "laneres: lane lane-5 is overloaded; wait and try again")
+		Equal(t, "its JSON is linear", len(JSONOf(receipt)) < 1<<21, true)
 		Equal(t, "receipt is short", strings.HasSuffix(receipt.String(), ", and 3064 more"), true)
 	})
 }
@@ -303,7 +292,7 @@ func TestALateSuccessKeepsANewerWait(t *testing.T) {
 		r.play(script{"a": {limited(time.Minute)}})
 		early(errCommit)
 		early(nil)
-		Equal(t, "rest", r.restOf("a"), time.Minute)
+		Equal(t, "wait", time.Until(r.row("a").Refusal.RetryAt), time.Minute)
 	})
 }
 
@@ -327,4 +316,132 @@ func TestAnOverflowKeepsPartsLocalAndMovesWholeWork(t *testing.T) {
 		}
 		Equal(t, "calls", strings.Join(calls, ", "), want)
 	}
+}
+
+// These are the regressions that docs/INCIDENTS.md names.
+
+func TestIncident1PromptSizedForAnotherLane(t *testing.T) {
+	r, req := resolverOf(local, hosted), authorized()
+	sizedFor := Must(r.Resolve(background, req)).Budget()
+	Equal(t, "hosted admits it", sizedFor.Admit("hosted", 25025), nil)
+	wantError(t, sizedFor.Admit("local", 25025), "is for lane hosted")
+
+	req.Credentials = nil
+	wantIs(t, Must(r.Resolve(background, req)).Budget().Admit("local", 25025), TooLarge)
+	req.Tokens = 25025
+	_, err := r.Resolve(background, req)
+	Equal(t, "others", summary(ErrorAs[*Refusal](t, err).Others), "local:does-not-fit")
+}
+
+func TestIncident2PresenceTakenForAuthorization(t *testing.T) {
+	r, req := resolverOf(local, hosted), authorized()
+	req.Credentials = CredentialMap{"api.key": CredentialUnverified}
+	Equal(t, "skipped", summary(Must(r.Resolve(background, req)).Skipped()), "hosted:key-unverified")
+
+	req = authorized()
+	req.Constructible = Only("local")
+	Equal(t, "skipped", summary(Must(r.Resolve(background, req)).Skipped()), "hosted:no-client")
+	Equal(t, "status", Must(r.Name(background, req)).ID(), "local")
+}
+
+func TestIncident3GreetingRaisedAPrompt(t *testing.T) {
+	r, req := resolverOf(local, hosted), authorized()
+	store := &spyStore{states: CredentialMap{"api.key": CredentialUnverified}}
+	req.Credentials = store
+	Equal(t, "name", Must(r.Name(background, req)).ID(), "hosted")
+	Equal(t, "report", Must(r.Explain(background, req)).Lane.ID(), "hosted")
+	Equal(t, "keys looked at", len(store.looked), 2)
+	Equal(t, "keys read", len(store.read), 0)
+}
+
+func TestIncident4TimeoutsShrankAWindow(t *testing.T) {
+	d := Must(resolverOf(hosted).Resolve(background, authorized()))
+	for _, err := range []error{context.DeadlineExceeded, TooSlow, &Failure{Cause: TooSlow, Input: 25000, Window: 21929}} {
+		same, narrowed := d.Narrow(err, 25000)
+		Equal(t, "narrowed", narrowed, false)
+		Equal(t, "budget", same.Budget(), d.Budget())
+	}
+}
+
+func TestIncident4ThroughServe(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := &rig{resolverOf(hosted), authorized()}
+		r.req.Board, r.req.Timeout = new(Board), time.Second
+		for range 10 {
+			_, err := r.serve(func(ctx context.Context, c *Call) error {
+				Equal(t, "payload", c.Budget().Payload(), 26000)
+				<-ctx.Done()
+				return overflow(25000, 14627) // even with figures, it was a timeout
+			})
+			wantIs(t, err, TooSlow)
+		}
+		Equal(t, "stated window", r.row("hosted").StatedWindow, 0)
+	})
+}
+
+func TestIncident5LimitRecordedAgainstAnotherLane(t *testing.T) {
+	r := resolverOf(local, hosted)
+	narrowed, _ := Must(r.Resolve(background, Request{})).Narrow(overflow(2900, 2048), 2900)
+	Equal(t, "local window", narrowed.Budget().Window(), 2048)
+	wantError(t, narrowed.Budget().Admit("hosted", 1), "is for lane local")
+	Equal(t, "hosted payload", Must(r.Resolve(background, authorized())).Budget().Payload(), 26000)
+}
+
+func TestIncident5ThroughServe(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := &rig{resolverOf(local, hosted), authorized()}
+		r.req.Board, r.req.Work = new(Board), Bounded
+		receipt := Must(r.serve(script{"local": {overflow(1000, 512)}}.callback()))
+		Equal(t, "calls", called(receipt), "local hosted")
+		Equal(t, "hosted payload", receipt.Attempts[1].Decision.Budget().Payload(), 26000)
+		Equal(t, "local's stated window", r.row("local").StatedWindow, 512)
+		Equal(t, "hosted's stated window", r.row("hosted").StatedWindow, 0)
+	})
+}
+
+func TestIncident6SigningInMeantSpending(t *testing.T) {
+	store := &spyStore{states: CredentialMap{"api.key": CredentialAuthorized}}
+	d := Must(resolverOf(local, hosted).Resolve(background, Request{Credentials: store, Prefer: []ID{"hosted"}}))
+	Equal(t, "skipped", summary(d.Skipped()), "hosted:no-consent")
+	Equal(t, "questions to the store", len(store.read)+len(store.looked), 0)
+}
+
+func TestIncident7KeyOutOfQuota(t *testing.T) {
+	r, req := resolverOf(local, hosted), authorized()
+	req.Work = Bounded
+	Equal(t, "bounded work", Must(r.Resolve(background, req)).Lane().ID(), "local")
+
+	req.Work, req.Health = Open, healthOf(map[ID]Health{"hosted": Down(OutOfQuota, time.Time{})})
+	d := Must(r.Resolve(background, req))
+	Equal(t, "remedy", d.Skipped()[0].Remedy, RemedyAddCredit)
+	Equal(t, "status", Must(r.Name(background, req)), d.Lane())
+}
+
+func TestIncident7ThroughServe(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := &rig{resolverOf(local, hosted), authorized()}
+		r.req.Board = new(Board)
+		broke := script{"hosted": {OutOfQuota}}
+		Equal(t, "first passage", r.play(broke), "hosted local")
+		probes := 0
+		for range 50 {
+			time.Sleep(time.Second)
+			Equal(t, "status", r.name(), "local")
+			calls := r.play(broke)
+			Equal(t, "a later passage ends on the local lane", strings.HasSuffix(calls, "local"), true)
+			probes += strings.Count(calls, "hosted")
+		}
+		Equal(t, "probes", probes, 6)
+	})
+}
+
+func TestIncident8KeyInAReadableFile(t *testing.T) {
+	key := MadeUpKey("sk-proj-", 164)
+	found := FindPlaintext("config.json", []byte(`{"apiKey": "`+key+`"}`))
+	if len(found) != 1 || found[0] != (Exposure{Source: "config.json", Name: "apiKey", Line: 1, Offset: 12, Length: 164}) {
+		t.Errorf("found %v", found)
+	}
+	_, err := New(with(hosted, func(d *Declaration) { d.Credential = CredentialID(key) }))
+	wantError(t, err, "credential", "looks like a key")
+	wantNoKey(t, err.Error(), key)
 }

@@ -2,6 +2,7 @@ package laneres
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -28,6 +29,9 @@ type Failure struct {
 	note    string // this package's own words
 	message *error // the provider's words; see hide
 	source  *error // the error that this one stands for; see hide
+
+	noRetry  bool     // the provider said that a retry is useless
+	original *Failure // set in the copy that a turn ends with
 }
 
 // Error gives the cause and the figures.
@@ -64,8 +68,35 @@ func (f *Failure) Detail() string {
 	return excerpt(reveal(cmp.Or(f.message, f.source)).Error())
 }
 
-// Is reports whether target is the failure's Cause.
-func (f *Failure) Is(target error) bool { return f != nil && f.Cause != 0 && target == f.Cause }
+// Is reports whether target is the failure's Cause, or the failure of which
+// [Resolver.Serve] returned this copy.
+func (f *Failure) Is(target error) bool {
+	return f != nil && (f.Cause != 0 && target == f.Cause || f.original != nil && target == f.original)
+}
+
+// final returns the copy that a turn ends with. It is that turn's answer, so an
+// outer turn blames none of its own lanes for it.
+func (f *Failure) final() *Failure {
+	marked := *f
+	marked.original = f
+	return &marked
+}
+
+func isFinal(err error) bool {
+	f, _ := err.(*Failure)
+	return f != nil && f.original != nil
+}
+
+func (f *Failure) ceiling() ceiling { return ceiling{f.Window} }
+
+// boardWait is the stated wait as the Board keeps it: at most an hour, unless it
+// is the renewal of an allowance.
+func (f *Failure) boardWait() time.Duration {
+	if f.Cause == OutOfQuota {
+		return max(0, f.RetryAfter)
+	}
+	return min(max(0, f.RetryAfter), time.Hour)
+}
 
 // Unwrap returns the error that the failure was made from, unmasked, or nil.
 func (f *Failure) Unwrap() error {
@@ -91,9 +122,12 @@ func (f Failure) LogValue() slog.Value { return slog.StringValue(f.summary()) }
 
 // failureIn returns the lane's failure that err holds, or nil. A *Refusal is
 // another resolution's answer, so the causes inside one are not looked at.
-func failureIn(err error) *Failure {
+func failureIn(err error) *Failure { return failureFrom(search(err, holdsCause), err) }
+
+// failureFrom returns the failure for a *Failure or a Cause that was found in err.
+func failureFrom(first, err error) *Failure {
 	var found *Failure
-	switch first := search(err, holdsCause).(type) {
+	switch first := first.(type) {
 	case *Failure:
 		found = first
 		if first == err {
@@ -122,10 +156,13 @@ func holdsCause(err error) bool {
 }
 
 // search returns the first error in err's tree that matches, without entering
-// a *Refusal.
+// another turn's answer.
 func search(err error, match func(error) bool) error {
 	if match(err) {
 		return err
+	}
+	if isFinal(err) {
+		return nil
 	}
 	switch wrapper := err.(type) {
 	case *Refusal:
@@ -168,13 +205,17 @@ func failureOf(status int, e *reply.Error) *Failure {
 // for a timeout, and otherwise [Unreachable]. The *[Failure] unwraps to err,
 // but does not print it, since a URL can hold a key.
 //
-// Nil stays nil, an error that already holds a [Cause] keeps it, and a
-// *[Refusal] comes back as it is. Do not pass the plain io.EOF that ends a body.
+// An error that already holds a [Cause] keeps it. Nil, a cancellation, a [Skip]
+// and a *[Refusal] come back as they are. Do not pass the plain io.EOF that ends
+// a body.
 func Transport(err error) error {
+	if search(err, isSkip) != nil {
+		return err
+	}
 	if f := failureIn(err); f != nil {
 		return f
 	}
-	if err == nil || search(err, isRefusal) != nil {
+	if err == nil || search(err, isRefusal) != nil || errors.Is(err, context.Canceled) {
 		return err
 	}
 	if search(err, isTimeout) != nil {
@@ -186,4 +227,28 @@ func Transport(err error) error {
 func isTimeout(err error) bool {
 	t, ok := err.(interface{ Timeout() bool })
 	return ok && t.Timeout()
+}
+
+// Skip returns the error with which a [Resolver.Serve] callback moves the turn to
+// the next lane, and blames none: for a limiter of the caller's own, a bad answer,
+// or a fallback from a content policy. It unwraps to err, which may be nil, and
+// never prints it. After [Call.Commit] it is the caller's own error.
+//
+// If no lane is left, the turn is refused for the [Cause] that err holds, after
+// up to three calls if that cause is one to retry, or else as [AgainstPolicy].
+func Skip(err error) error {
+	return &skip{hide(err), verdict{reason: AgainstPolicy, figures: figures{word: ": the callback skipped it"}, source: hide(err)}}
+}
+
+type skip struct {
+	source  *error  // see hide
+	verdict verdict // unless the source holds a Cause
+}
+
+func (s *skip) Error() string { return "laneres: the call was skipped" }
+func (s *skip) Unwrap() error { return reveal(s.source) }
+
+func isSkip(err error) bool {
+	_, ok := err.(*skip)
+	return ok
 }

@@ -1,140 +1,96 @@
 package laneres
 
-// gates returns the first reason why the current lane cannot serve, or 0, and
-// notes the particulars in v. No later gate is asked about a refused lane.
-func (w walk) gates(v *verdict) Reason {
-	if reason := w.configured(v); reason != 0 {
-		return reason
+// gates returns the verdict of the first gate that refuses a lane, or else of
+// the last. No later gate is asked about a refused lane.
+func (s *selection) gates(lane *spec) verdict {
+	if v := s.configured(lane); v.reason != 0 {
+		return v
 	}
-	if reason := w.permitted(v); reason != 0 {
-		return reason
+	if v := s.permitted(lane); v.reason != 0 {
+		return v
 	}
-	if reason := w.credentialed(v); reason != 0 {
-		return reason
+	if v := s.credentialed(lane); v.reason != 0 {
+		return v
 	}
-	if reason := w.constructible(); reason != 0 {
-		return reason
+	if v := s.constructible(lane); v.reason != 0 {
+		return v
 	}
-	return w.healthy(v)
+	return s.healthy(lane)
 }
 
-func (w walk) configured(v *verdict) Reason {
-	lane := w.lane
-	if w.Configured != nil && !w.Configured(lane.id) {
-		return NotConfigured
+// configured asks whether the lane can do this work.
+func (s *selection) configured(lane *spec) verdict {
+	if s.Configured != nil && !s.Configured(lane.id) {
+		return verdict{reason: NotConfigured}
 	}
-	if len(lane.roles) > 0 && !lane.roles[w.Role] {
-		return WrongRole
+	if !lane.serves(s.Role) {
+		return verdict{reason: WrongRole}
 	}
-	for _, feature := range w.Needs {
+	for _, feature := range s.Needs {
 		if !lane.features[feature] {
-			v.word = string(feature)
-			return MissingFeature
+			return refused(MissingFeature, figures{word: quote(string(feature))})
 		}
 	}
-	switch payload := mint(lane, w.Output).payload; {
-	case lane.quality < w.MinQuality:
-		v.figures = figures{need: w.MinQuality, held: lane.quality}
-		return BelowQuality
-	case w.Output > lane.reserve:
-		v.figures = figures{need: w.Output, held: lane.reserve, word: "reply"}
-		return DoesNotFit
-	case w.Tokens > payload:
-		v.figures = figures{need: w.Tokens, held: payload, word: "payload"}
-		return DoesNotFit
+	switch payload := mint(lane, &s.Request).payload; {
+	case lane.quality < s.MinQuality:
+		return refused(BelowQuality, figures{need: s.MinQuality, held: lane.quality})
+	case s.Output > lane.reserve:
+		return refused(DoesNotFit, figures{need: s.Output, held: lane.reserve, word: "reply"})
+	case s.Tokens > payload:
+		return refused(DoesNotFit, figures{need: s.Tokens, held: payload, word: "payload"})
 	}
-	return 0
+	return verdict{}
 }
 
-func (w walk) permitted(v *verdict) Reason {
-	switch c := &w.Consent; {
-	case !w.lane.needsConsent():
-	case c.answer == localOnly:
-		return KeptLocal
-	case c.answer == unasked:
-		return NoConsent
-	case c.answer == grantedForScope && (c.scope == "" || c.scope != w.Scope):
-		v.word = w.Scope
-		return OutOfScope
-	case c.ends && w.lapsed():
-		return ConsentExpired
+// permitted asks whether the user, the caller's policy and the wallet allow it.
+func (s *selection) permitted(lane *spec) verdict {
+	if reason := s.withoutConsent(lane); reason == OutOfScope {
+		return refused(reason, figures{word: quote(s.Scope)})
+	} else if reason != 0 {
+		return verdict{reason: reason}
 	}
-	if w.Policy != nil {
-		if v.err = w.Policy(w.ctx, Lane{w.lane}); v.err != nil {
-			return AgainstPolicy
+	if s.Policy != nil {
+		if err := s.Policy(s.ctx, Lane{lane}); err != nil {
+			return verdict{reason: AgainstPolicy, figures: figures{word: ": " + quote(err.Error())}, source: hide(err)}
 		}
 	}
-	return 0
+	if s.charges(lane) {
+		return s.affordable(lane)
+	}
+	return verdict{}
 }
 
-func (w walk) lapsed() bool {
-	return w.lane.needsConsent() && !w.now().Before(w.Consent.end)
-}
-
-func (w walk) credentialed(v *verdict) Reason {
-	lane := w.lane
+// credentialed asks whether the lane's key is authorized.
+func (s *selection) credentialed(lane *spec) verdict {
 	if lane.credential == "" {
-		return 0
+		return verdict{}
 	}
-	reason, asked := w.keys[lane.credential]
-	if !asked {
-		if reason = w.askStore(); w.Consent.ends && w.lapsed() { // while the user was at a prompt
-			return ConsentExpired
-		}
-	}
-	if reason == KeyStoreFailed {
-		v.err = w.keyErrs[lane.credential]
-	}
-	return reason
+	key := s.key(lane)
+	return verdict{reason: key.reason, source: key.source}
 }
 
-func (w walk) constructible() Reason {
-	if w.Constructible != nil && !w.Constructible(w.lane.id) {
-		return NoClient
+// constructible asks whether the caller can build the lane's client.
+func (s *selection) constructible(lane *spec) verdict {
+	if s.Constructible != nil && !s.Constructible(lane.id) {
+		return verdict{reason: NoClient}
 	}
-	return 0
+	return verdict{}
 }
 
-// healthy hears three witnesses: this turn, the caller, and the Board.
-func (w walk) healthy(v *verdict) Reason {
-	if s := w.setback(); s != nil && s.barred {
-		*v = s.verdict
-		return s.reason
+// healthy asks the caller, and then the Board, whether the lane can take a call.
+func (s *selection) healthy(lane *spec) verdict {
+	var h Health
+	if s.Health != nil {
+		h = s.Health(lane.id)
 	}
-	if w.Health != nil {
-		h := w.Health(w.lane.id)
-		if w.notes != nil {
-			w.notes.health = h
+	if h.down && (h.until.IsZero() || s.now().Before(h.until)) {
+		v := verdict{reason: Unhealthy, cause: h.cause, retryAt: h.until}
+		if !h.until.IsZero() {
+			v.wait = h.until.Sub(s.now())
 		}
-		if h.down && (h.until.IsZero() || w.now().Before(h.until)) {
-			if v.cause = h.cause; !h.until.IsZero() {
-				v.retryAt, v.wait = h.until, w.until(h.until)
-			}
-			v.down = true
-			return Unhealthy
-		}
+		return v
 	}
-	return w.onBoard(v)
-}
-
-func (w walk) onBoard(v *verdict) Reason {
-	s := w.Board.read(w.lane)
-	w.standing, w.stated = s, 0
-	if s.window.size > 0 {
-		w.stated = min(s.window.at(w.now()), w.lane.window)
-		if payload := mint(w.lane, w.Output).within(w.stated, w.Output).payload; payload < max(1, w.Tokens) {
-			v.cause, v.figures = TooLarge, figures{need: w.Tokens, held: max(0, payload)}
-			return Overflowed
-		}
-	}
-	if !s.demoted() {
-		return 0
-	}
-	if wait := w.until(s.rest.until); wait > 0 {
-		v.retryAt, v.wait = s.rest.until, roundUp(wait)
-	} else if !s.resting(w.now()) { // nor is a probe out
-		return 0
-	}
-	v.cause = s.rest.cause
-	return Demoted
+	v := s.Board.look(lane, &s.Request)
+	v.ready, v.detail = h.ready, h.detail
+	return v
 }

@@ -1,5 +1,11 @@
 package laneres
 
+import (
+	"cmp"
+
+	"example.com/laneres/internal/limit"
+)
+
 type (
 	// An ID identifies a lane.
 	ID string
@@ -27,12 +33,37 @@ var costs = enum[Cost]{"cost", []string{Free: "free", Paid: "paid"}}
 type Price struct {
 	Input  float64 `json:"input"`
 	Output float64 `json:"output"`
+	// Input that is read from the provider's cache, and written to it. 0: as Input.
+	CachedInput float64 `json:"cached_input,omitempty"`
+	CacheWrite  float64 `json:"cache_write,omitempty"`
 }
 
 // Of returns the price of a call with the given token counts.
 func (p Price) Of(input, output int) float64 {
 	return (p.Input*float64(input) + p.Output*float64(output)) / 1e6
 }
+
+// OfUsage returns the price of a call, with its cached input at the cache's rates.
+// A negative count is taken as 0.
+func (p Price) OfUsage(u Usage) float64 {
+	read, written := float64(max(0, u.CachedInput)), float64(max(0, u.CacheWrite))
+	cache := cmp.Or(p.CachedInput, p.Input)*read + cmp.Or(p.CacheWrite, p.Input)*written
+	return (p.Input*max(0, float64(u.Input)-read-written) + cache + p.Output*float64(max(0, u.Output))) / 1e6
+}
+
+// Usage is the tokens of one call, by the provider's count.
+type Usage struct {
+	Input       int `json:"input"`  // all of it, with CachedInput and CacheWrite
+	Output      int `json:"output"` // all of it, with any reasoning
+	CachedInput int `json:"cached_input,omitempty"`
+	CacheWrite  int `json:"cache_write,omitempty"`
+}
+
+func (u Usage) valid() bool {
+	return u != Usage{} && min(u.Input, u.Output, u.CachedInput, u.CacheWrite) >= 0
+}
+
+func (u Usage) tokens() int { return min(u.Input, maxWindow-1) + min(u.Output, maxWindow) }
 
 // A Declaration describes one lane: a model at a provider, reached with one key.
 type Declaration struct {
@@ -47,8 +78,11 @@ type Declaration struct {
 	Features   []Feature         `json:"features,omitempty"`
 	Quality    int               `json:"quality,omitempty"` // higher is better
 	Price      Price             `json:"price,omitzero"`
-	Weight     int               `json:"weight,omitempty"` // share of traffic among equal lanes
-	Meta       map[string]string `json:"meta,omitempty"`   // the caller's own, such as a base URL; never printed
+	Weight     int               `json:"weight,omitempty"`   // share of traffic among equal lanes
+	RPM        int               `json:"rpm,omitempty"`      // calls a minute, for each account; 0: no limit
+	TPM        int               `json:"tpm,omitempty"`      // tokens a minute, input and output, likewise
+	Parallel   int               `json:"parallel,omitempty"` // calls at once, likewise
+	Meta       map[string]string `json:"meta,omitempty"`     // the caller's own, such as a base URL; never printed
 }
 
 // A Lane is a declared lane. It is immutable and comparable, and the zero Lane
@@ -65,6 +99,8 @@ type spec struct {
 	credential      CredentialID
 	quality, weight int
 	price           Price
+	limits          limit.Limits
+	sharesKey       bool                    // with another lane
 	hash            uint64                  // of id
 	meta            func(key string) string // a function, so that fmt cannot print it
 	roles           map[Role]bool
@@ -72,6 +108,10 @@ type spec struct {
 }
 
 func (s *spec) needsConsent() bool { return !s.local || s.cost != Free }
+
+func (s *spec) serves(role Role) bool { return len(s.roles) == 0 || s.roles[role] }
+
+func (s *spec) limited() bool { return s.limits != limit.Limits{} }
 
 // noLane stands in for the zero Lane's spec. It is never written.
 var noLane = &spec{meta: func(string) string { return "" }}

@@ -166,9 +166,9 @@ func TestLaneAnswersAsDeclared(t *testing.T) {
 		Price:    Price{Input: 2, Output: 8}, Meta: map[string]string{"model": "m"},
 	}, local).Lanes()
 	for i, want := range []string{
-		`big|Big One|paid|false|k|7|{2 8}|true|false|m|Big One (big)`,
-		`local|local|free|true||0|{0 0}|false|false||local`,
-		`||cost(0)|false||0|{0 0}|false|false||`,
+		`big|Big One|paid|false|k|7|{2 8 0 0}|true|false|m|Big One (big)`,
+		`local|local|free|true||0|{0 0 0 0}|false|false||local`,
+		`||cost(0)|false||0|{0 0 0 0}|false|false||`,
 	} {
 		l := append(lanes, Lane{})[i]
 		Equal(t, "lane", fmt.Sprintf("%s|%s|%s|%t|%s|%d|%v|%t|%t|%s|%s", l.ID(), l.Name(), l.Cost(), l.Local(),

@@ -108,7 +108,7 @@ func (p *parser) lane(m scan.Member) {
 	p.places = append(p.places, places)
 }
 
-const laneFields = "id, name, cost, local, window, reserve, credential, roles, features, quality, price, weight, meta"
+const laneFields = "id, name, cost, local, window, reserve, credential, roles, features, quality, price, weight, rpm, tpm, parallel, meta"
 
 // field reads one field of a lane, and reports whether there is such a field.
 func (p *parser) field(d *Declaration, field string, m scan.Member) bool {
@@ -136,6 +136,12 @@ func (p *parser) field(d *Declaration, field string, m scan.Member) bool {
 		decode(p, m, field, &d.Quality, whole)
 	case "weight":
 		decode(p, m, field, &d.Weight, whole)
+	case "rpm":
+		decode(p, m, field, &d.RPM, whole)
+	case "tpm":
+		decode(p, m, field, &d.TPM, whole)
+	case "parallel":
+		decode(p, m, field, &d.Parallel, whole)
 	case "price":
 		p.price(&d.Price, m)
 	case "meta":
@@ -153,8 +159,12 @@ func (p *parser) price(price *Price, m scan.Member) {
 			decode(p, m, "price.input", &price.Input, "a number")
 		case "output":
 			decode(p, m, "price.output", &price.Output, "a number")
+		case "cached_input":
+			decode(p, m, "price.cached_input", &price.CachedInput, "a number")
+		case "cache_write":
+			decode(p, m, "price.cache_write", &price.CacheWrite, "a number")
 		default:
-			p.fail(m, "price", "unknown field "+quote(field)+" (the fields are input, output)")
+			p.fail(m, "price", "unknown field "+quote(field)+" (the fields are input, output, cached_input, cache_write)")
 		}
 	})
 }

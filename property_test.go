@@ -3,10 +3,15 @@ package laneres_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	. "example.com/laneres"
@@ -290,5 +295,251 @@ func TestEachPropertyCanFail(t *testing.T) {
 			caught = !p.holds(p.wrong, randomWorld(rng))
 		}
 		Equal(t, p.name+" catches its wrong resolver", caught, true)
+	}
+}
+
+// The bubble fails the test if a goroutine is left behind.
+func TestConcurrentTurnsWithFaultsResetsAndReloads(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		ids := []ID{"a", "b", "c", "d", "healthy"}
+		var current atomic.Pointer[Resolver]
+		reload := func(rng *rand.Rand) {
+			lanes := plainLanes(ids...)
+			for i := range lanes {
+				lanes[i].Quality, lanes[i].Credential = rng.IntN(3), pick[CredentialID](rng, "one", "two")
+			}
+			current.Store(resolverOf(lanes...))
+		}
+		reload(rand.New(rand.NewPCG(0, 0)))
+
+		var board Board
+		var turns atomic.Int32
+		var wg sync.WaitGroup
+		for worker := range uint64(64) {
+			wg.Go(func() {
+				rng := rand.New(rand.NewPCG(worker, 9))
+				for turns.Add(1) <= 100_000 && !t.Failed() {
+					if rng.IntN(100) == 0 {
+						board.Reset(pick(rng, ids...))
+						reload(rng)
+					}
+					stressTurn(t, current.Load(), &board, rng)
+				}
+			})
+		}
+		wg.Wait()
+	})
+}
+
+func stressTurn(t *testing.T, r *Resolver, board *Board, rng *rand.Rand) {
+	store := &spyStore{states: CredentialMap{"one": CredentialAuthorized, "two": CredentialAuthorized}}
+	req := Request{Tokens: 1000, Credentials: store, Board: board, Timeout: time.Second, Idle: time.Second}
+	Must(r.Name(background, req))
+	receipt, err := r.Serve(background, req, func(ctx context.Context, c *Call) error {
+		time.Sleep(time.Duration(rng.IntN(3)) * 100 * time.Millisecond) // in step, so that turns collide
+		if c.Lane().ID() == "healthy" || rng.IntN(2) == 0 {
+			c.Commit()
+			return nil
+		}
+		if rng.IntN(10) == 0 {
+			return hang(ctx)
+		}
+		return pick[error](rng, Unreachable, Overloaded, RateLimited, limited(time.Second), Unauthorized, overflow(1000, 512))
+	})
+	slices.Sort(store.read)
+	if _, served := receipt.Served(); err != nil || !served || len(store.read) != len(slices.Compact(store.read)) {
+		t.Errorf("error %v after %v, reading keys %v", err, receipt, store.read)
+	}
+}
+
+// A storm is many turns at once on limited, priced lanes, with panics, skips,
+// timeouts, cancellations and resets. It keeps its own record of what happened.
+type storm struct {
+	*rig
+	wallet *spyWallet
+
+	mu      sync.Mutex
+	calls   []stormCall
+	running map[string]int
+	broken  map[string]bool // the promises, by name
+}
+
+type stormCall struct {
+	account string
+	at      time.Time
+	tokens  int
+}
+
+const stormRPM, stormTPM, stormParallel, stormCap = 100, 120_000, 4, 500
+
+// A sabotage changes what the library is told, so that it breaks one promise.
+type sabotage struct {
+	lane    func(*Declaration)
+	request func(*Request)
+	call    func(*storm)
+}
+
+// A faultyWallet changes how its holds are settled.
+type faultyWallet struct {
+	Wallet
+	settle func(settle func(float64), charge float64)
+}
+
+func (w faultyWallet) Hold(ctx context.Context, amount float64) (func(float64), error) {
+	time.Sleep(time.Duration(amount*1e4) % 3 * 40 * time.Millisecond)
+	settle, err := w.Wallet.Hold(ctx, amount)
+	return func(charge float64) { w.settle(settle, charge) }, err
+}
+
+func settling(how func(settle func(float64), charge float64)) func(*Request) {
+	return func(q *Request) { q.Wallet = faultyWallet{q.Wallet, how} }
+}
+
+var sabotages = map[string]sabotage{
+	"parallel":     {lane: func(d *Declaration) { d.Parallel++ }},
+	"rpm":          {lane: func(d *Declaration) { d.RPM++ }},
+	"tpm":          {lane: func(d *Declaration) { d.TPM *= 2 }},
+	"no sleeper":   {lane: func(d *Declaration) { d.Parallel-- }},
+	"cap":          {request: func(q *Request) { q.Wallet = nil }},
+	"consent":      {request: func(q *Request) { q.Consent = Granted() }},
+	"settled once": {request: settling(func(settle func(float64), charge float64) { settle(charge); settle(0) })},
+	"nothing left": {call: func(s *storm) {
+		go func() {
+			req := Request{Tokens: 1, Consent: Granted(), Board: s.req.Board, Account: func(Lane) string { return "stray" }}
+			_, _ = s.Serve(background, req, func(context.Context, *Call) error { time.Sleep(time.Hour); return nil })
+		}()
+	}},
+}
+
+func (s *storm) expect(promise string, kept bool) {
+	if !kept {
+		s.broken[promise] = true
+	}
+}
+
+func stormOf(seed uint64, bad sabotage) map[string]bool {
+	lane := Declaration{ID: "a", Cost: Paid, Window: 9000, Reserve: 100, Price: Price{Input: 1000, Output: 1000},
+		RPM: stormRPM, TPM: stormTPM, Parallel: stormParallel}
+	if bad.lane != nil {
+		bad.lane(&lane)
+	}
+	s := &storm{rig: &rig{resolverOf(lane), Request{Board: new(Board)}}, wallet: &spyWallet{Cap: NewCap(stormCap)},
+		running: map[string]int{}, broken: map[string]bool{}}
+	var wg sync.WaitGroup
+	for worker := range uint64(24) {
+		wg.Go(func() {
+			for rng, end := rand.New(rand.NewPCG(seed, worker)), time.Now().Add(6*time.Minute); time.Now().Before(end); {
+				s.turn(rng, bad)
+				time.Sleep(time.Duration(rng.IntN(3)) * 100 * time.Millisecond) // in step, so that turns collide
+			}
+		})
+	}
+	s.watchQueue()
+	wg.Wait()
+
+	for _, row := range s.req.Board.Status() {
+		s.expect("nothing left", row.InFlight+row.Waiting == 0)
+	}
+	s.expect("nothing left", errorOf(s.wallet.Cap.Hold(background, Must(s.wallet.Cap.Left(background)))) == nil)
+	s.expect("settled once", strings.Count(s.wallet.String(), "hold") == strings.Count(s.wallet.String(), "settle"))
+	spent := 0
+	for i, c := range s.calls {
+		calls, tokens := 0, 0
+		for _, later := range s.calls[i:] {
+			if later.account == c.account && later.at.Sub(c.at) < time.Minute {
+				calls, tokens = calls+1, tokens+later.tokens
+			}
+		}
+		s.expect("rpm", calls <= stormRPM)
+		s.expect("tpm", tokens <= stormTPM)
+		spent += c.tokens
+	}
+	s.expect("cap", spent <= 1000*stormCap)
+	time.Sleep(2 * time.Hour)
+	return s.broken
+}
+
+// watchQueue checks, whenever all is still, that nobody waits beside a free slot.
+// Only the account "slots" makes calls so slow that its slots are all that binds.
+func (s *storm) watchQueue() {
+	for range 3000 {
+		time.Sleep(100 * time.Millisecond)
+		synctest.Wait()
+		for _, row := range s.req.Board.Status() {
+			s.mu.Lock()
+			s.expect("no sleeper", row.Account != "slots" || row.Waiting == 0 || row.InFlight == stormParallel)
+			s.mu.Unlock()
+		}
+	}
+}
+
+func (s *storm) turn(rng *rand.Rand, bad sabotage) {
+	defer func() {
+		if p := recover(); p != nil && p != errOwn {
+			panic(p)
+		}
+	}()
+	ctx, cancel := context.WithTimeout(background, pick(rng, time.Second, time.Hour, time.Hour))
+	defer cancel()
+	account, grantEnds := pick(rng, "small", "large", "slots"), time.Now().Add(pick(rng, 150*time.Millisecond, time.Hour, time.Hour))
+	req := Request{
+		Tokens: map[string]int{"small": 50, "large": 2000, "slots": 10}[account] + rng.IntN(10), Consent: Granted().Until(grantEnds),
+		Board: s.req.Board, Wallet: s.wallet, Account: func(Lane) string { return account },
+		Timeout: 8 * time.Second, Patience: pick(rng, -1, 0, 0, 20*time.Second), Linger: pick(rng, 0, time.Second),
+	}
+	if settling(func(settle func(float64), charge float64) { settle(charge) })(&req); bad.request != nil {
+		bad.request(&req)
+	}
+	if rng.IntN(50) == 0 {
+		s.req.Board.Reset("a")
+	}
+	_, _ = s.Serve(ctx, req, func(ctx context.Context, c *Call) error {
+		usage := Usage{Input: req.Tokens, Output: rng.IntN(101)}
+		s.mu.Lock()
+		s.calls = append(s.calls, stormCall{account, time.Now(), usage.Input + usage.Output})
+		s.running[account]++
+		s.expect("parallel", s.running[account] <= stormParallel)
+		s.expect("consent", time.Now().Before(grantEnds))
+		if bad.call != nil && len(s.calls) == 1 {
+			bad.call(s)
+		}
+		s.mu.Unlock()
+		defer func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.running[account]--
+		}()
+		c.Used(usage)
+		time.Sleep(map[bool]time.Duration{true: 4 * time.Second, false: 100 * time.Millisecond}[account == "slots"])
+		switch n := rng.IntN(40); {
+		case n == 0:
+			panic(errOwn)
+		case n == 1:
+			return hang(ctx)
+		case n == 2:
+			cancel()
+		case n < 6 && account != "slots":
+			return pick(rng, Skip(Overloaded), error(Overloaded), error(limited(2*time.Second)))
+		}
+		return pick(rng, nil, nil, nil, Skip(nil), error(Invalid), error(Unauthorized))
+	})
+}
+
+func TestLimitsCapsAndConsentHoldInAStorm(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(8) {
+		synctest.Test(t, func(t *testing.T) { Equal(t, "broken promises", fmt.Sprint(stormOf(seed, sabotage{})), "map[]") })
+	}
+}
+
+func TestEachPromiseInAStormCanFail(t *testing.T) {
+	t.Parallel()
+	for promise, bad := range sabotages {
+		caught := false
+		for seed := uint64(0); seed < 8 && !caught; seed++ {
+			synctest.Test(t, func(*testing.T) { caught = stormOf(seed, bad)[promise] })
+		}
+		Equal(t, promise+" catches its sabotage", caught, true)
 	}
 }

@@ -19,7 +19,7 @@ var gates = enum[Gate]{"gate", []string{"none", "configured", "permitted", "cred
 // finds it in a [Refusal]. The zero value means none.
 type Reason uint8
 
-// The reasons, in the order in which they are looked for.
+// The reasons.
 const (
 	NotConfigured  Reason = iota + 1 // Request.Configured leaves the lane out
 	WrongRole                        // it does not serve the role
@@ -39,6 +39,9 @@ const (
 	Unhealthy                        // it is Down, or failed in this turn
 	Overflowed                       // the provider showed that it cannot hold the work
 	Demoted                          // the Board has moved it behind the other lanes
+	Busy                             // it is at a declared limit, or other calls hold the rest of the cap
+	OverCap                          // its worst case is more than Request.Wallet has left
+	WalletFailed                     // the wallet returned an error
 )
 
 type reasonFacts struct {
@@ -55,12 +58,12 @@ var reasonTable = []reasonFacts{
 	WrongRole:      {"wrong-role", GateConfigured, RemedyConfigure, 503, "does not serve {role}"},
 	MissingFeature: {"missing-feature", GateConfigured, RemedyConfigure, 422, "lacks the feature {word}"},
 	BelowQuality:   {"below-quality", GateConfigured, RemedyConfigure, 422, "has quality {held}, and {role} needs {need}"},
-	DoesNotFit:     {"does-not-fit", GateConfigured, RemedyShorten, 413, "holds {held} tokens of {part}, and {role} needs {need}"},
+	DoesNotFit:     {"does-not-fit", GateConfigured, RemedyShorten, 413, "holds {held} tokens of {word}, and {role} needs {need}"},
 	KeptLocal:      {"kept-local", GatePermitted, RemedyLiftLocalOnly, 403, "is {cost}, and {role} is kept local"},
 	NoConsent:      {"no-consent", GatePermitted, RemedyGrantConsent, 403, "is {cost}, and there is no consent to use it for {role}"},
 	OutOfScope:     {"out-of-scope", GatePermitted, RemedyGrantConsent, 403, "is {cost}, and consent does not cover {role} in scope {word}"},
 	ConsentExpired: {"consent-expired", GatePermitted, RemedyGrantConsent, 403, "is {cost}, and consent to use it for {role} has ended"},
-	AgainstPolicy:  {"against-policy", GatePermitted, RemedyChangePolicy, 403, "is against policy{veto}"},
+	AgainstPolicy:  {"against-policy", GatePermitted, RemedyChangePolicy, 403, "is against policy{word}"},
 	KeyMissing:     {"key-missing", GateCredentialed, RemedyStoreKey, 503, "needs the key {key}, which is not in the store"},
 	KeyUnverified:  {"key-unverified", GateCredentialed, RemedyUnlockKey, 503, "needs the key {key}, which is stored but not verified"},
 	KeyRefused:     {"key-refused", GateCredentialed, RemedyUnlockKey, 503, "needs the key {key}, and access to it was refused"},
@@ -69,6 +72,9 @@ var reasonTable = []reasonFacts{
 	Unhealthy:      {"unhealthy", GateHealthy, 0, 0, "{cause}"},
 	Overflowed:     {"overflowed", GateHealthy, RemedyShorten, 413, "cannot hold {role}{sizes}"},
 	Demoted:        {"demoted", GateHealthy, 0, 0, "{cause} and was moved behind the other lanes"},
+	Busy:           {"busy", GateHealthy, RemedyWait, 429, "is busy{word}"},
+	OverCap:        {"over-cap", GatePermitted, RemedyRaiseCap, 402, "{word}"},
+	WalletFailed:   {"wallet-failed", GatePermitted, RemedyRepair, 503, "has a price, and the wallet failed{word}"},
 }
 
 var reasons = enumOf[Reason]("reason", reasonTable, func(f reasonFacts) string { return f.name })
@@ -104,6 +110,7 @@ const (
 	RemedyAddCredit
 	RemedyReplaceKey
 	RemedyWait
+	RemedyRaiseCap
 )
 
 type remedyFacts struct{ name, advice string }
@@ -122,6 +129,7 @@ var remedyTable = []remedyFacts{
 	RemedyAddCredit:     {"add-credit", "add credit"},
 	RemedyReplaceKey:    {"replace-key", "replace the key in the store"},
 	RemedyWait:          {"wait", "wait and try again"},
+	RemedyRaiseCap:      {"raise-cap", "raise the cap"},
 }
 
 var remedies = enumOf[Remedy]("remedy", remedyTable, func(f remedyFacts) string { return f.name })
@@ -142,23 +150,26 @@ const (
 	ModelMissing                  // the provider does not serve the model
 	TooLarge                      // the request does not fit
 	Declined                      // the provider's content policy refused the request
-	Invalid                       // the request is malformed
+	Invalid                       // the lane rejected the request as malformed
 )
 
-// blame is what a failure says about its lane.
-type blame uint8
+// A breakerKind is one of the four things that the Board follows apart.
+type breakerKind uint8
 
 const (
-	onRequest blame = iota // nothing: any lane would answer the same
-	onSize                 // only that this work is too large for it
-	maybeBlip              // something, if it keeps happening
-	throttled              // it needs a short rest
-	lasting                // it will fail until somebody acts
+	onService breakerKind = iota // does the lane answer?
+	onAccount                    // does it answer this account?
+	onStream                     // does it finish what it begins?
+	onWindow                     // does it take calls too large for the window that it stated?
+	breakers                     // how many there are
+
+	onNone = breakers // the failure may be the request's own
 )
 
 type causeFacts struct {
 	name     string
-	blame    blame
+	breaker  breakerKind
+	lasting  bool // it claims that later calls will fail too
 	retry    bool // the same turn may call the lane again
 	remedy   Remedy
 	status   int
@@ -166,17 +177,17 @@ type causeFacts struct {
 }
 
 var causeTable = []causeFacts{
-	0:            {"none", onRequest, false, RemedyWait, 503, "is down"},
-	Unreachable:  {"unreachable", maybeBlip, true, RemedyWait, 503, "is unreachable"},
-	Overloaded:   {"overloaded", maybeBlip, true, RemedyWait, 503, "is overloaded"},
-	TooSlow:      {"too-slow", maybeBlip, false, RemedyWait, 504, "is too slow"},
-	RateLimited:  {"rate-limited", throttled, true, RemedyWait, 429, "is rate limited"},
-	OutOfQuota:   {"out-of-quota", lasting, false, RemedyAddCredit, 503, "is out of quota"},
-	Unauthorized: {"unauthorized", lasting, false, RemedyReplaceKey, 503, "had its key rejected"},
-	ModelMissing: {"model-missing", lasting, false, RemedyRepair, 503, "lacks its model"},
-	TooLarge:     {"too-large", onSize, false, RemedyWait, 413, "found a request too large"},
-	Declined:     {"declined", onRequest, false, RemedyWait, 422, "declined a request"},
-	Invalid:      {"invalid", onRequest, false, RemedyWait, 400, "found a request invalid"},
+	0:            {"none", onNone, false, false, RemedyWait, 503, "is down"},
+	Unreachable:  {"unreachable", onService, false, true, RemedyWait, 503, "is unreachable"},
+	Overloaded:   {"overloaded", onService, false, true, RemedyWait, 503, "is overloaded"},
+	TooSlow:      {"too-slow", onService, false, false, RemedyWait, 504, "is too slow"},
+	RateLimited:  {"rate-limited", onAccount, false, true, RemedyWait, 429, "is rate limited"},
+	OutOfQuota:   {"out-of-quota", onAccount, true, false, RemedyAddCredit, 503, "is out of quota"},
+	Unauthorized: {"unauthorized", onAccount, true, false, RemedyReplaceKey, 503, "had its key rejected"},
+	ModelMissing: {"model-missing", onAccount, true, false, RemedyRepair, 503, "lacks its model"},
+	TooLarge:     {"too-large", onWindow, true, false, RemedyWait, 413, "found a request too large"},
+	Declined:     {"declined", onNone, false, false, RemedyConfigure, 422, "declined a request"},
+	Invalid:      {"invalid", onNone, false, false, RemedyRepair, 400, "found a request invalid"},
 }
 
 var causes = enumOf[Cause]("cause", causeTable, func(f causeFacts) string { return f.name })

@@ -15,9 +15,10 @@ const (
 	Failed              // the lane failed, or refused the request, before any output
 	Interrupted         // the lane failed after Commit
 	Abandoned           // the callback's own error, or the end of the turn's context
+	Skipped             // the callback returned a Skip
 )
 
-var outcomes = enum[Outcome]{"outcome", []string{"none", "succeeded", "failed", "interrupted", "abandoned"}}
+var outcomes = enum[Outcome]{"outcome", []string{"none", "succeeded", "failed", "interrupted", "abandoned", "skipped"}}
 
 // A Receipt lists every call of a turn, in order. Failed calls are included,
 // since a provider may charge for them.
@@ -29,7 +30,13 @@ type Attempt struct {
 	Sent     int // the size given to Call.Spend, or Request.Tokens; 0 if Spend refused it
 	Outcome  Outcome
 	Failure  *Failure // set if the outcome is Failed or Interrupted
-	Took     time.Duration
+
+	Start       time.Time     // by Request.Now, as are the two below
+	FirstOutput time.Duration // until its first Commit, or its success; else 0
+	Took        time.Duration
+
+	Usage  Usage   // zero if it is not known
+	Charge float64 // the price of its usage, or else its worst case; 0 if the provider turned it away
 
 	committed bool
 }
@@ -45,6 +52,14 @@ func (r Receipt) Served() (Decision, bool) {
 	return Decision{}, false
 }
 
+// Charge returns the sum of the calls' charges.
+func (r Receipt) Charge() (total float64) {
+	for i := range r.Attempts {
+		total += r.Attempts[i].Charge
+	}
+	return total
+}
+
 // String lists the calls in one line.
 func (r Receipt) String() string {
 	if len(r.Attempts) == 0 {
@@ -53,13 +68,18 @@ func (r Receipt) String() string {
 	return listOf(r.Attempts, Attempt.String)
 }
 
-// MarshalJSON renders the lane that served, if any, and the attempts.
+// MarshalJSON renders the lane that served, if any, and the attempts. Only the
+// last lists its skipped lanes, since each list would repeat the one before.
 func (r Receipt) MarshalJSON() ([]byte, error) {
 	served, _ := r.Served()
+	attempts := append([]Attempt{}, r.Attempts...)
+	for i := range len(attempts) - 1 {
+		attempts[i].Decision.refused = nil
+	}
 	return json.Marshal(struct {
 		Served   Lane      `json:"served,omitzero"`
 		Attempts []Attempt `json:"attempts"`
-	}{served.Lane(), append([]Attempt{}, r.Attempts...)})
+	}{served.Lane(), attempts})
 }
 
 // LogValue renders the receipt as a flat group.
@@ -69,14 +89,22 @@ func (r Receipt) LogValue() slog.Value {
 		took += r.Attempts[i].Took
 	}
 	served, _ := r.Served()
+	var charge slog.Attr // which handlers leave out while it is empty
+	if total := r.Charge(); total > 0 {
+		charge = slog.Float64("charge", total)
+	}
 	return slog.GroupValue(
 		slog.String("lane", string(served.Lane().ID())),
 		slog.Int("attempts", len(r.Attempts)),
 		slog.Duration("took", took),
+		charge,
 		slog.String("calls", r.String()),
 		slog.String("skipped", served.skippedText()),
 	)
 }
+
+// rejected reports whether the lane found the request invalid, before any output.
+func (a *Attempt) rejected() bool { return a.Outcome == Failed && a.Failure.Cause == Invalid }
 
 // String gives the lane, the outcome and the cause of any failure.
 func (a Attempt) String() string {
@@ -90,10 +118,14 @@ func (a Attempt) String() string {
 // MarshalJSON renders the exported fields.
 func (a Attempt) MarshalJSON() ([]byte, error) {
 	return json.Marshal(struct {
-		Decision Decision `json:"decision"`
-		Sent     int      `json:"sent"`
-		Outcome  Outcome  `json:"outcome"`
-		Failure  *Failure `json:"failure,omitempty"`
-		Took     float64  `json:"took_ms"`
-	}{a.Decision, a.Sent, a.Outcome, a.Failure, float64(a.Took) / float64(time.Millisecond)})
+		Decision    Decision `json:"decision"`
+		Sent        int      `json:"sent"`
+		Outcome     Outcome  `json:"outcome"`
+		Failure     *Failure `json:"failure,omitempty"`
+		Start       string   `json:"start,omitempty"`
+		FirstOutput float64  `json:"first_output_ms,omitempty"`
+		Took        float64  `json:"took_ms"`
+		Usage       Usage    `json:"usage,omitzero"`
+		Charge      float64  `json:"charge,omitempty"`
+	}{a.Decision, a.Sent, a.Outcome, a.Failure, timestamp(a.Start), float64(a.FirstOutput) / 1e6, float64(a.Took) / 1e6, a.Usage, a.Charge})
 }

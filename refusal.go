@@ -24,8 +24,9 @@ type Refusal struct {
 	RetryAt time.Time  // when the lane may serve again; zero if that is not known
 	Others  []*Refusal // on a returned error: the other lanes, as in Decision.Skipped
 
-	figures figures
-	source  *error // see hide
+	figures  figures
+	attempts int    // the turn's MaxAttempts, if it ran out of them
+	source   *error // see hide
 }
 
 // Error returns one line that names the lane, the reason and the remedy.
@@ -47,6 +48,9 @@ func (r *Refusal) sentence() string {
 	}
 	if wait := r.figures.wait; wait > 0 {
 		b.WriteString(" (for " + roundUp(wait).String() + ")")
+	}
+	if r.attempts > 0 {
+		fmt.Fprintf(&b, ", and the turn has run out of attempts (MaxAttempts is %d)", r.attempts)
 	}
 	if advice := rowOf(remedyTable, r.Remedy).advice; advice != "" {
 		b.WriteString("; " + advice)
@@ -70,14 +74,8 @@ func (r *Refusal) fill(blank string) string {
 		return strconv.Itoa(f.need)
 	case "held":
 		return strconv.Itoa(f.held)
-	case "part":
-		return f.word
 	case "word":
-		return quote(f.word)
-	case "veto":
-		if r.source != nil {
-			return ": " + quote(r.Unwrap().Error())
-		}
+		return f.word
 	case "sizes":
 		if f.need > f.held {
 			return fmt.Sprintf(": it takes %d tokens, and there is room for %d", f.need, f.held)
@@ -117,7 +115,7 @@ func (r *Refusal) Is(target error) bool {
 }
 
 // Unwrap returns what lies behind the refusal, unmasked: the policy's error,
-// the store's, or the lane's *Failure in this turn. Otherwise it returns nil.
+// the store's, the wallet's, or the lane's *Failure in this turn. Otherwise it returns nil.
 func (r *Refusal) Unwrap() error {
 	if r == nil {
 		return nil
@@ -181,10 +179,11 @@ func isRefusal(err error) bool {
 //
 //	200  nil
 //	400  the provider found the request invalid
+//	402  the spend cap is reached
 //	403  no lane is permitted: consent, local-only or policy
 //	413  the work is too large
 //	422  the provider declined it, or no lane has the feature or the quality
-//	429  the lanes are rate limited
+//	429  the lanes are rate limited, or busy
 //	499  the context was cancelled
 //	503  no lane is configured, has its key, or is working
 //	504  the lanes are too slow, or the context's deadline passed

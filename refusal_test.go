@@ -80,7 +80,7 @@ func TestRefusalSentenceRemedyAndStatus(t *testing.T) {
 func TestHTTPStatusOfOtherErrors(t *testing.T) {
 	for err, want := range map[error]int{
 		nil: 200, errOwn: 500, context.Canceled: 499, context.DeadlineExceeded: 504, NoConsent: 403, Invalid: 400, Declined: 422,
-		overflow(2, 1): 413, limited(0): 429, &Failure{Cause: Unauthorized, Status: 401}: 503, Transport(context.Canceled): 503,
+		overflow(2, 1): 413, limited(0): 429, &Failure{Cause: Unauthorized, Status: 401}: 503, Transport(context.Canceled): 499,
 		(*Refusal)(nil): 500, (*Failure)(nil): 500,
 	} {
 		Equal(t, fmt.Sprint(err), HTTPStatus(err), want)

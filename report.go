@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
+	"time"
 )
 
 // A Report is what is known about every lane, for one request.
@@ -20,7 +21,7 @@ type Report struct {
 // or assumed, and those after it were not reached.
 type Row struct {
 	Lane    Lane     `json:"lane"`
-	Refusal *Refusal `json:"refusal,omitempty"` // nil if the lane could serve
+	Refusal *Refusal `json:"refusal,omitempty"` // nil if the lane is ready; a busy or demoted one may still serve
 	// Assumed lists the gates passed without proof: a key that was seen but
 	// not read, and health that is unknown or in doubt.
 	Assumed      []Gate `json:"assumed,omitempty"`
@@ -29,45 +30,20 @@ type Row struct {
 	StatedWindow int    `json:"stated_window,omitempty"` // on the Board, while it is held
 }
 
-// A notebook keeps what a walk saw of each lane.
-type notebook struct {
-	health   Health // of the lane at the last gate
-	seen     []Row
-	verdicts []verdict
-}
-
-func (n *notebook) add(w walk, v verdict) {
-	row := Row{Lane: Lane{w.lane}}
-	passed := func(g Gate) bool { return v.reason == 0 || v.reason.facts().gate > g }
-	s := w.Board.read(w.lane)
-	row.LastFailure = s.last
-	if s.window.size > 0 {
-		row.StatedWindow = s.window.at(w.now())
+// row returns the row for a verdict, given the lane that serves.
+func (s *selection) row(v *verdict, serving Lane) Row {
+	row := Row{Lane: Lane{v.lane}, Detail: v.detail}
+	row.LastFailure, row.StatedWindow = s.Board.recall(v.lane, &s.Request)
+	if v.reason != 0 {
+		row.Refusal = v.refusal(s.Role, serving)
 	}
-	if passed(GateCredentialed) && w.lane.credential != "" {
+	if v.lane.credential != "" && (v.reason == 0 || v.reason.facts().gate > GateCredentialed) {
 		row.Assumed = append(row.Assumed, GateCredentialed)
 	}
-	if passed(GateConstructible) {
-		row.Detail = n.health.detail
-	}
-	if passed(GateHealthy) && (!n.health.ready || s.last != 0) {
+	if v.reason == 0 && (!v.ready || row.LastFailure != 0) {
 		row.Assumed = append(row.Assumed, GateHealthy)
 	}
-	n.seen, n.verdicts = append(n.seen, row), append(n.verdicts, v)
-}
-
-// rows completes the rows, now that the report knows which lane serves.
-func (n *notebook) rows(report Report) []Row {
-	for i := range n.seen {
-		switch row, v := &n.seen[i], &n.verdicts[i]; {
-		case v.reason == 0:
-		case row.Lane == report.Lane: // the last resort
-			row.Assumed = append(row.Assumed, GateHealthy)
-		default:
-			row.Refusal = v.refusal(report.Role, report.Lane)
-		}
-	}
-	return n.seen
+	return row
 }
 
 // String returns an aligned table, with a line for each lane and a column for
@@ -117,6 +93,9 @@ func (row Row) note(lastResort bool) string {
 		if r.Cause != 0 {
 			notes = append(notes, r.Cause.String())
 		}
+		if lastResort && !r.RetryAt.IsZero() {
+			notes = append(notes, "until "+timestamp(r.RetryAt.Truncate(time.Second)))
+		}
 		notes = append(notes, "remedy: "+r.Remedy.String())
 	}
 	if row.LastFailure != 0 && (row.Refusal == nil || row.Refusal.Cause != row.LastFailure) {
@@ -133,7 +112,7 @@ func (row Row) note(lastResort bool) string {
 
 // LogValue renders the answer and the refused lanes as a flat group.
 func (r Report) LogValue() slog.Value {
-	refused := slices.DeleteFunc(slices.Clone(r.Rows), func(row Row) bool { return row.Refusal == nil })
+	refused := slices.DeleteFunc(slices.Clone(r.Rows), func(row Row) bool { return row.Refusal == nil || row.Lane == r.Lane })
 	return slog.GroupValue(
 		slog.String("role", string(r.Role)),
 		slog.String("lane", string(r.Lane.ID())),

@@ -1,10 +1,12 @@
 package laneres
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
+
+	"example.com/laneres/internal/limit"
 )
 
 // Work says how demanding a request is, which sets the order of the lanes. The
@@ -37,22 +39,25 @@ type Request struct {
 	Configured    func(ID) bool                     // the lanes in play; nil: all. See Only
 	Consent       Consent                           // zero: not asked, so not granted
 	Scope         string                            // what a GrantedFor consent must match
-	Policy        func(context.Context, Lane) error // a veto, such as a spend cap; nil: none
+	Policy        func(context.Context, Lane) error // a veto; nil: none
+	Wallet        Wallet                            // a cap on spending; nil: none
 	Credentials   Credentials                       // nil: every key is absent
 	Constructible func(ID) bool                     // can the lane's client be built? nil: yes
 	Health        func(ID) Health                   // nil: nothing is known
-	Board         *Board                            // what earlier turns showed; nil: nothing
+	Board         *Board                            // what other turns showed, and the limits in use; nil: nothing
+	Account       func(Lane) string                 // names whose key is used on that lane; nil or "": the service's own
 
 	Prefer   []ID             // tried first, in this order; admits no lane
-	Affinity string           // spreads load over weighted equals; one key keeps one lane
+	Affinity string           // requests with the same Affinity prefer the same of the weighted equals
 	Now      func() time.Time // nil: time.Now
 
 	// The rest apply to Serve only.
 
-	Timeout     time.Duration // the longest a call may take to return or Commit; 0: no limit
+	Timeout     time.Duration // the longest a call may take to return, Commit or show Progress; 0: no limit
 	Idle        time.Duration // the longest silence after a Commit; 0: no limit
-	Patience    time.Duration // the longest a turn waits between calls, in all; 0: 5 s; negative: never
-	MaxAttempts int           // the most calls in a turn; 0: 8
+	Patience    time.Duration // the longest a turn waits for lanes, in all; 0: 5 s; negative: never; a minute or more: a batch
+	Linger      time.Duration // how long it waits for its best lane before it takes a later one, apart from Patience
+	MaxAttempts int           // the most calls in a turn; 0: 64
 }
 
 // Only returns a function, for Request.Configured or Request.Constructible,
@@ -63,27 +68,54 @@ func Only(ids ...ID) func(ID) bool {
 }
 
 func (q *Request) check() error {
-	switch {
-	case q.Tokens < 0:
-		return errNegative("Tokens")
-	case q.Output < 0:
-		return errNegative("Output")
-	case q.MinQuality < 0:
-		return errNegative("MinQuality")
-	case q.Timeout < 0:
-		return errNegative("Timeout")
-	case q.Idle < 0:
-		return errNegative("Idle")
-	case q.MaxAttempts < 0:
-		return errNegative("MaxAttempts")
-	case q.Work > Bounded:
+	for i, n := range [...]int64{int64(q.Tokens), int64(q.Output), int64(q.MinQuality), int64(q.Timeout), int64(q.Idle), int64(q.Linger), int64(q.MaxAttempts)} {
+		if n < 0 {
+			return fmt.Errorf("laneres: Request.%s must not be negative", [...]string{"Tokens", "Output", "MinQuality", "Timeout", "Idle", "Linger", "MaxAttempts"}[i])
+		}
+	}
+	if q.Work > Bounded {
 		return fmt.Errorf("laneres: Request.Work is %d, which is neither Open nor Bounded", uint8(q.Work))
 	}
 	return nil
 }
 
-func errNegative(field string) error {
-	return errors.New("laneres: Request." + field + " must not be negative")
+func (q *Request) size() size { return size{q.Tokens, q.Output} }
+
+func (q *Request) patience() time.Duration { return max(0, cmp.Or(q.Patience, 5*time.Second)) }
+
+func (q *Request) account(lane *spec) string {
+	if q.Account == nil {
+		return ""
+	}
+	return q.Account(Lane{lane})
+}
+
+func (q *Request) need(lane *spec, tokens int) limit.Need {
+	return lane.limits.Need(tokens, mint(lane, q).reserve, q.Patience >= time.Minute)
+}
+
+// An instant is one reading of both clocks. Consent and health go by the
+// request's, and limits and waiting by the real one.
+type instant struct{ now, real time.Time }
+
+func clocks(now func() time.Time) instant {
+	if now == nil {
+		real := time.Now()
+		return instant{real, real}
+	}
+	return instant{now(), time.Now()}
+}
+
+func (q *Request) clocks() instant { return clocks(q.Now) }
+
+func (q *Request) now() time.Time { return q.clocks().now }
+
+// at returns the request's time at a later real one.
+func (t instant) at(real time.Time) time.Time {
+	if t.now.Equal(t.real) {
+		return real
+	}
+	return t.now.Add(real.Sub(t.real))
 }
 
 // Health is what the caller knows about a lane. The zero value means that
@@ -105,7 +137,7 @@ func Down(cause Cause, until time.Time) Health {
 	if !causes.valid(cause) {
 		cause = 0
 	}
-	return Health{down: true, cause: cause, until: until}
+	return Health{down: true, cause: cause, until: until.Round(0)} // by the wall clock, which runs while the machine sleeps
 }
 
 // String describes the health in one line.
@@ -129,12 +161,4 @@ func timestamp(t time.Time) string {
 		return ""
 	}
 	return t.UTC().Format(time.RFC3339Nano)
-}
-
-// sooner returns the earlier of two times, where the zero time means never.
-func sooner(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }

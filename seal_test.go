@@ -132,10 +132,10 @@ func sourcesOf(p *build.Package) (paths []string) {
 }
 
 func TestImportAllowList(t *testing.T) {
-	const pure = `bytes cmp container/heap container/list encoding/json errors fmt iter maps math math/bits slices strconv
+	const pure = `bytes cmp container/heap encoding/json errors fmt iter maps math math/bits slices strconv
 		strings time unicode unicode/utf8 `
 	also := map[string]string{
-		".":               "context io log/slog math/rand/v2 sync sync/atomic text/tabwriter breaker limit reply scan secret",
+		".":               "context hash/maphash io log/slog math/rand/v2 sync sync/atomic text/tabwriter breaker limit reply scan secret",
 		"internal/reply":  "scan",
 		"internal/secret": "scan",
 	}

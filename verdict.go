@@ -6,24 +6,51 @@ import (
 	"time"
 )
 
-// A verdict is the compact record of one lane at the gates. Refusals are made
-// from verdicts only when somebody asks to see them.
+// A verdict is what the gates say of one lane. Refusals are made from verdicts
+// only when somebody asks to see them.
 type verdict struct {
-	lane    *spec
-	rank    int32 // the lane's place in the request's order
-	reason  Reason
+	candidate
+	reason  Reason // 0: the lane may serve
 	cause   Cause
-	demoted bool // the lane may yet serve, as a last resort
-	down    bool // by the caller's word, until retryAt
+	probe   bool // it is demoted, and due a probe
+	onHold  bool // it is Busy for want of money
+	ready   bool // by the caller's word, with this detail
+	detail  string
+	stated  ceiling // lowers its budget
 	retryAt time.Time
 	figures
-	err error // from the policy, the store or the lane
+	source *error // from the policy, the store, the wallet or the lane; see hide
+}
+
+func refused(reason Reason, f figures) verdict { return verdict{reason: reason, figures: f} }
+
+// waitFor notes that the lane may serve after a wait, if there is one. The time
+// is by the wall clock, which runs while the machine sleeps.
+func (v *verdict) waitFor(wait time.Duration, now time.Time) {
+	if wait > 0 {
+		v.wait, v.retryAt = wait, now.Add(wait).Round(0)
+	}
+}
+
+// latest returns a copy of the verdicts with only the last one on each lane.
+func latest(verdicts []verdict) []verdict {
+	last := make(map[*spec]int, len(verdicts))
+	for i := range verdicts {
+		last[verdicts[i].lane] = i
+	}
+	kept := make([]verdict, 0, len(last))
+	for i := range verdicts {
+		if last[verdicts[i].lane] == i {
+			kept = append(kept, verdicts[i])
+		}
+	}
+	return kept
 }
 
 // figures are the particulars that a refusal's sentence gives.
 type figures struct {
 	need, held int
-	word       string        // a feature, a scope, or the part of a budget
+	word       string        // fit to print
 	wait       time.Duration // from the verdict to its retryAt
 }
 
@@ -35,12 +62,15 @@ func (v *verdict) listed() bool { return v.reason != NotConfigured && v.reason !
 func (v *verdict) refusal(role Role, serving Lane) *Refusal {
 	facts := v.reason.facts()
 	remedy := cmp.Or(facts.remedy, v.cause.facts().remedy)
-	if v.reason == KeyMissing && serving.Local() {
+	switch {
+	case v.reason == KeyMissing && serving.Local():
 		remedy = RemedyUseLocal
+	case v.cause == OutOfQuota && !v.retryAt.IsZero(): // an allowance, which will be renewed
+		remedy = RemedyWait
 	}
 	return &Refusal{
 		Role: role, Lane: Lane{v.lane}, Gate: facts.gate, Reason: v.reason, Remedy: remedy,
-		Cause: v.cause, RetryAt: v.retryAt, figures: v.figures, source: hide(v.err),
+		Cause: v.cause, RetryAt: v.retryAt, figures: v.figures, source: v.source,
 	}
 }
 
@@ -85,7 +115,7 @@ func (v *verdict) group(keptLocal bool) int {
 	switch {
 	case keptLocal && v.lane.needsConsent():
 		return 3 // the user has answered; do not ask again while a local lane exists
-	case v.reason == Overflowed || v.reason.facts().gate == GateConfigured:
+	case v.reason == Overflowed || v.cause == Invalid || v.reason.facts().gate == GateConfigured:
 		return 2 // it cannot do the work
 	}
 	return 1

@@ -1,0 +1,160 @@
+package laneres
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"time"
+
+	"example.com/laneres/internal/breaker"
+	"example.com/laneres/internal/limit"
+)
+
+// look returns the Board's verdict on a lane. It changes and reserves nothing.
+func (b *Board) look(lane *spec, q *Request) verdict {
+	if b == nil {
+		return verdict{}
+	}
+	key := keyOf(q.account(lane))
+	if b.clear(lane, key) {
+		return verdict{}
+	}
+	t := q.clocks()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	l, a := b.find(lane.id, key)
+	if l == nil {
+		return verdict{}
+	}
+	if a == nil {
+		a = new(account)
+	}
+	v := l.health(a, lane, q, t.now, false)
+	if v.reason == 0 {
+		turn := limit.Waiter{End: t.real.Add(q.patience()), Arrival: math.MaxUint64}
+		v = a.admit(v, q.need(lane, q.Tokens), &turn, t)
+	}
+	return v
+}
+
+// clear reports whether the Board has nothing against a lane at any time, which
+// spares most lanes the clock.
+func (b *Board) clear(lane *spec, key accountKey) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	l, a := b.find(lane.id, key)
+	return l == nil || !l.service.Open() && !l.stream.Open() && !l.window.Open() && (a == nil || !a.breaker.Open() && !lane.limited())
+}
+
+// health returns what the breakers say of a lane. For a turn, a lane whose lone
+// stated wait is over is still demoted, and due a probe.
+func (l *laneState) health(a *account, lane *spec, q *Request, now time.Time, turn bool) verdict {
+	state := l.gravest(a, now, turn)
+	v := demotionOf(state, now)
+	v.probe = state.Cause == 0 || state.Due
+	window := l.windowState(now)
+	if window.Cause == 0 || state.Forbidden {
+		return v
+	}
+	v.stated = l.stated
+	if room := mint(lane, q).within(l.stated, q.size()).payload; room < max(1, q.Tokens) {
+		return verdict{reason: Overflowed, cause: TooLarge, figures: figures{need: q.Tokens, held: max(0, room)}, probe: v.probe && window.Due}
+	}
+	return v
+}
+
+// gravest returns the demotion that most stands in the way of a call, or none.
+func (l *laneState) gravest(a *account, now time.Time, turn bool) (gravest breaker.State) {
+	due := true
+	for _, b := range [...]*breaker.Breaker{&a.breaker, &l.service, &l.stream} {
+		s := b.State(now)
+		if s.Cause == 0 || s.Lapsed && !turn {
+			continue
+		}
+		if due = due && s.Due; gravest.Cause == 0 || s.Forbidden && !gravest.Forbidden {
+			gravest = s
+		}
+	}
+	gravest.Due = due
+	return gravest
+}
+
+func (l *laneState) windowState(now time.Time) breaker.State {
+	if l.window.Quiet(now) {
+		return breaker.State{}
+	}
+	return l.window.State(now)
+}
+
+func demotionOf(s breaker.State, now time.Time) (v verdict) {
+	switch v.cause = Cause(s.Cause); {
+	case s.Forbidden:
+		v.reason = Unhealthy
+	case s.Cause != 0:
+		v.reason = Demoted
+	}
+	v.waitFor(s.Wait, now)
+	return v
+}
+
+// admit returns v if the account has room for a call and no waiter ahead of the
+// turn, and otherwise makes it Busy.
+func (a *account) admit(v verdict, need limit.Need, turn *limit.Waiter, t instant) verdict {
+	if need.Limits == (limit.Limits{}) {
+		return v
+	}
+	full, at := a.meter.Room(need, t.real)
+	if full == 0 && !a.waiting.Ahead(turn) {
+		return v
+	}
+	v = verdict{reason: Busy, stated: v.stated}
+	if v.waitFor(at.Sub(t.real), t.now); full != 0 {
+		v.word = ": " + need.Describe(full)
+	}
+	if n := a.waiting.Len(); n > 0 {
+		v.word += fmt.Sprintf(", with %d waiting", n)
+	}
+	return v
+}
+
+// recall returns what a report shows of a lane, whichever gate it reached.
+func (b *Board) recall(lane *spec, q *Request) (last Cause, window int) {
+	if b == nil {
+		return 0, 0
+	}
+	key, now := keyOf(q.account(lane)), q.now()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	l, a := b.find(lane.id, key)
+	if a != nil {
+		last = Cause(a.breaker.Last())
+	}
+	if l != nil {
+		stated := l.windowState(now)
+		if last = cmp.Or(last, Cause(cmp.Or(l.service.Last(), l.stream.Last(), stated.Cause))); stated.Cause != 0 {
+			window = l.stated.tokens
+		}
+	}
+	return last, window
+}
+
+// shares returns the part of its weight that each lane of a tier keeps for a
+// role, given how quick the others are.
+func (b *Board) shares(lanes tier, role Role) []float64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	usual := make([]time.Duration, len(lanes))
+	var best time.Duration
+	for i, lane := range lanes {
+		if l := b.lanes[lane.id]; l != nil && lane.serves(role) {
+			if usual[i] = l.latency.Usual(); usual[i] > 0 && !l.service.Open() {
+				best = min(cmp.Or(best, usual[i]), usual[i])
+			}
+		}
+	}
+	shares := make([]float64, len(lanes))
+	for i := range shares {
+		shares[i] = limit.Share(usual[i], best)
+	}
+	return shares
+}

@@ -1,0 +1,315 @@
+package laneres_test
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"runtime"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	. "example.com/laneres"
+	. "example.com/laneres/internal/testkit"
+)
+
+// onLimits runs a test in virtual time, on a lane "a" with limits and the others
+// without. Its turns have the default Patience.
+func onLimits(t *testing.T, limits Declaration, others []ID, test func(t *testing.T, r *rig)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		lanes := plainLanes(append([]ID{"a"}, others...)...)
+		lanes[0].RPM, lanes[0].TPM, lanes[0].Parallel = limits.RPM, limits.TPM, limits.Parallel
+		test(t, &rig{resolverOf(lanes...), Request{Tokens: 1000, Board: new(Board)}})
+	})
+}
+
+// starts serves n turns at once, and returns when each call started, in order.
+func (r *rig) starts(n int) (starts []time.Duration) {
+	var mu sync.Mutex
+	var wg sync.WaitGroup
+	begin := time.Now()
+	for range n {
+		wg.Go(func() {
+			_, _ = r.serve(func(context.Context, *Call) error {
+				mu.Lock()
+				defer mu.Unlock()
+				starts = append(starts, time.Since(begin))
+				return nil
+			})
+		})
+	}
+	wg.Wait()
+	return starts
+}
+
+func TestLimitsNeedABoard(t *testing.T) {
+	onLimits(t, Declaration{Parallel: 1}, nil, func(t *testing.T, r *rig) {
+		r.req.Board = nil
+		wantError(t, errorOf(r.serve(script{}.callback())), "Request.Board")
+		Equal(t, "to Serve, and not to decide", r.name(), "a")
+	})
+}
+
+func TestABusyRefusalGivesTheFigures(t *testing.T) {
+	for want, limits := range map[string]Declaration{
+		"is busy: its limit is 2 calls a minute (for 50s); wait and try again":     {RPM: 2},
+		"is busy: its limit is 5999 tokens a minute (for 50s); wait and try again": {TPM: 5999},
+		"is busy: its limit is 2 calls at once; wait and try again":                {Parallel: 2},
+	} {
+		onLimits(t, limits, nil, func(t *testing.T, r *rig) {
+			start := time.Now()
+			defer r.start()(nil)
+			defer r.start()(nil)
+			time.Sleep(10 * time.Second)
+			receipt, err := r.serve(script{}.callback())
+			wantError(t, err, "laneres: lane a "+want)
+			refusal := ErrorAs[*Refusal](t, err)
+			Equal(t, "refusal", fmt.Sprint(receipt, refusal.Gate, refusal.Reason, HTTPStatus(err)), "no calls healthy busy 429")
+			if limits.Parallel == 0 {
+				Equal(t, "RetryAt", refusal.RetryAt.Sub(start), time.Minute)
+				Equal(t, "a hopeless wait is not begun", time.Since(start), 10250*time.Millisecond)
+			} else {
+				Equal(t, "a slot is waited for", time.Since(start), 15*time.Second)
+			}
+		})
+	}
+}
+
+func TestABusyLaneGoesBehindTheReadyAndAheadOfTheDemoted(t *testing.T) {
+	onLimits(t, Declaration{Parallel: 1}, []ID{"b"}, func(t *testing.T, r *rig) {
+		for range 3 {
+			Equal(t, "asking reserves nothing", Must(r.Resolve(background, r.req)).Lane().ID(), "a")
+		}
+		answer := r.start()
+		Equal(t, "skipped", summary(Must(r.Resolve(background, r.req)).Skipped()), "a:busy")
+		time.AfterFunc(time.Second, func() { answer(nil) })
+		Equal(t, "passed over, then queued for", r.play(script{"b": {OutOfQuota}}), "b a")
+
+		time.Sleep(time.Second)
+		answer = r.start()
+		d := Must(r.Resolve(background, r.req))
+		Equal(t, "decision", fmt.Sprint(d.Lane(), d.LastResort(), d.Skipped(), r.name()), "a false []a")
+		start := time.Now()
+		Equal(t, "the last resort", r.play(script{}), "b")
+		Equal(t, "comes after the queue", time.Since(start), 5*time.Second)
+		answer(nil)
+	})
+}
+
+func TestCallsAreSpreadOnlyForABatchOrAfterA429(t *testing.T) {
+	const spread = "[0s 0s 525ms 1.025s]"
+	onLimits(t, Declaration{RPM: 120}, nil, func(t *testing.T, r *rig) {
+		Equal(t, "a fan-out", slices.Max(r.starts(120)), 0)
+		r.req.Patience = time.Minute
+		Equal(t, "the minute is full", r.starts(1)[0], time.Minute)
+		time.Sleep(time.Minute)
+		Equal(t, "a batch", fmt.Sprint(r.starts(4)), spread)
+
+		r.req.Patience = -1
+		r.play(script{"a": {RateLimited}})
+		r.req.Patience = time.Minute - 1
+		Equal(t, "straight after a 429", fmt.Sprint(r.starts(2)), "[500ms 1s]")
+		time.Sleep(9 * time.Minute)
+		Equal(t, "nine minutes on", fmt.Sprint(r.starts(4)), spread)
+		time.Sleep(time.Minute)
+		Equal(t, "ten", slices.Max(r.starts(4)), 0)
+	})
+	onLimits(t, Declaration{TPM: 240_000}, nil, func(t *testing.T, r *rig) {
+		r.req.Patience = time.Minute
+		Equal(t, "a batch's tokens", fmt.Sprint(r.starts(4)), spread)
+	})
+}
+
+func TestWhatACallCountsTowardTheTPM(t *testing.T) {
+	for name, c := range map[string]struct {
+		callback func(*Call) error
+		fit      int
+	}{
+		"its size and 1,000":     {func(*Call) error { return nil }, 5},
+		"or less, by its usage":  {func(c *Call) error { c.Used(Usage{Input: 900, Output: 100}); return nil }, 9},
+		"or more":                {func(c *Call) error { c.Used(Usage{Input: 4000, Output: 1000}); return nil }, 2},
+		"but not over the TPM":   {func(c *Call) error { c.Used(Usage{Input: math.MaxInt, Output: math.MaxInt}); return nil }, 1},
+		"nor a negative usage":   {func(c *Call) error { c.Used(Usage{Input: -9000, Output: 1}); return nil }, 5},
+		"a larger Spend":         {func(c *Call) error { return c.Spend(3000) }, 2},
+		"the payload is the TPM": {func(c *Call) error { return c.Spend(c.Budget().Payload()) }, 1},
+	} {
+		onLimits(t, Declaration{TPM: 10_000}, nil, func(t *testing.T, r *rig) {
+			r.req.Patience = -1
+			var err error
+			fit := -1
+			for ; err == nil; fit++ {
+				_, err = r.serve(func(_ context.Context, call *Call) error { return c.callback(call) })
+			}
+			Equal(t, name, fit, c.fit)
+			wantError(t, err, "is busy: its limit is 10000 tokens a minute")
+			time.Sleep(time.Minute)
+			Equal(t, "a minute later", r.play(script{}), "a")
+		})
+	}
+}
+
+func TestASpendThatFindsNoRoomQueuesWithItsSize(t *testing.T) {
+	onLimits(t, Declaration{TPM: 10_000}, nil, func(t *testing.T, r *rig) {
+		r.play(script{})
+		time.Sleep(57 * time.Second)
+		receipt := Must(r.serve(func(_ context.Context, c *Call) error { return c.Spend(9000) }))
+		Equal(t, "receipt", receipt.String(), "a (skipped), a (succeeded)")
+	})
+}
+
+func TestTheQueueGoesByTheEndOfPatience(t *testing.T) {
+	onLimits(t, Declaration{Parallel: 1}, nil, func(t *testing.T, r *rig) {
+		answer := r.start()
+		var order []int
+		ctx, cancel := context.WithCancel(background)
+		for i, patience := range []time.Duration{time.Hour, time.Hour, time.Second, 5 * time.Second, time.Hour, time.Millisecond} {
+			req := r.req
+			req.Patience, req.Timeout = patience, time.Nanosecond
+			go func() {
+				_, _ = r.Serve(map[bool]context.Context{false: background, true: ctx}[i == 5], req, func(ctx context.Context, _ *Call) error {
+					order = append(order, i)
+					return nil
+				})
+			}()
+			synctest.Wait()
+		}
+		Equal(t, "status", fmt.Sprint(r.req.Board.Status()[0].InFlight, r.req.Board.Status()[0].Waiting), "1 6")
+		wantError(t, r.row("a").Refusal, "at once, with 6 waiting")
+		cancel()
+		synctest.Wait()
+		answer(nil)
+		Equal(t, "order", fmt.Sprint(order), "[2 3 0 1 4]")
+	})
+}
+
+func TestATurnQueuesForAllItsBusyLanes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lanes := plainLanes("a", "b")
+		lanes[0].RPM, lanes[1].RPM = 1, 1
+		r := &rig{resolverOf(lanes...), Request{Tokens: 1, Board: new(Board), Prefer: []ID{"b"}, Patience: 59 * time.Second}}
+		r.play(script{})
+		time.Sleep(10 * time.Second)
+		r.req.Prefer = nil
+		Equal(t, "calls", r.play(script{})+r.play(script{})+r.play(script{}), "aba")
+	})
+}
+
+func TestTheGatesRunAgainAfterAQueue(t *testing.T) {
+	onLimits(t, Declaration{RPM: 1}, nil, func(t *testing.T, r *rig) {
+		r.play(script{})
+		start, vetoed := time.Now(), r.req
+		vetoed.Patience = time.Hour
+		vetoed.Policy = func(context.Context, Lane) error { return map[bool]error{true: errOwn}[time.Since(start) > 0] }
+		wantIs(t, errorOf(r.Serve(background, vetoed, script{}.callback())), AgainstPolicy)
+		Equal(t, "its place is given back", r.play(script{}), "a")
+	})
+}
+
+func TestLinger(t *testing.T) {
+	const s = time.Second
+	for name, c := range map[string]struct {
+		before  func(r *rig)
+		answers []error
+		want    string
+	}{
+		"a slot comes free":   {func(r *rig) { answer := r.start(); time.AfterFunc(s, func() { answer(nil) }) }, nil, "a 1s"},
+		"too late":            {func(r *rig) { answer := r.start(); time.AfterFunc(9*s, func() { answer(nil) }) }, nil, "b 3s"},
+		"it cannot be ready":  {func(r *rig) { r.starts(1); r.starts(1); r.starts(1); r.starts(1) }, nil, "b 0s"},
+		"it is demoted":       {func(r *rig) { r.play(script{"a": {limited(2 * s)}}) }, nil, "b 0s"},
+		"it has just failed":  {func(*rig) {}, []error{limited(2 * s), nil}, "a a 2s"},
+		"and fails again":     {func(*rig) {}, []error{limited(2 * s)}, "a a b 2s"},
+		"for good":            {func(*rig) {}, []error{OutOfQuota}, "a b 0s"},
+		"as it has been long": {func(r *rig) { r.failuresToDemote(Overloaded) }, []error{Overloaded}, "a b 0s"},
+	} {
+		onLimits(t, Declaration{Parallel: 1, RPM: 4}, []ID{"b"}, func(t *testing.T, r *rig) {
+			r.req.Patience = -1
+			c.before(r)
+			start := time.Now()
+			r.req.Linger = 3 * s
+			Equal(t, name, fmt.Sprint(r.play(script{"a": c.answers}), " ", time.Since(start)), c.want)
+			time.Sleep(time.Minute)
+		})
+	}
+}
+
+func TestAccountsHaveTheirOwnLimitsAndKeys(t *testing.T) {
+	onLimits(t, Declaration{RPM: 2}, []ID{"b"}, func(t *testing.T, r *rig) {
+		as := func(name string) *rig {
+			tenant := *r
+			tenant.req.Account = func(l Lane) string { return map[ID]string{"a": name}[l.ID()] }
+			return &tenant
+		}
+		ann, bob := as("ann"), as("bob")
+		Equal(t, "ann", ann.play(script{})+ann.play(script{})+ann.play(script{}), "aab")
+		Equal(t, "bob", bob.play(script{"a": {limited(time.Minute)}})+bob.play(script{}), "a bb")
+		answer := r.start()
+		time.Sleep(time.Second)
+		answer(nil)
+		Equal(t, "status", JSONOf(r.req.Board.Status()), `[{"lane":"a","in_flight":0,"waiting":0,"calls":1,"failures":0,"first_output_ns":1000000000},`+
+			`{"lane":"a","account":"ann","in_flight":0,"waiting":0,"calls":2,"failures":0,"first_output_ns":1000000000},`+
+			`{"lane":"a","account":"bob","in_flight":0,"waiting":0,"calls":1,"failures":1,"first_output_ns":1000000000,`+
+			`"demoted":"rate-limited","retry_at":`+JSONOf(time.Now().Add(59*time.Second))+`},`+
+			`{"lane":"b","in_flight":0,"waiting":0,"calls":3,"failures":0,"first_output_ns":0}]`)
+
+		r.req.Board.Reset("a", "ann", "nobody")
+		Equal(t, "another's Reset", bob.demotion("a"), RateLimited)
+		r.req.Board.Reset("a")
+		Equal(t, "a Reset keeps what was sent", ann.name()+bob.name(), "ba")
+		Equal(t, "no Board", len((*Board)(nil).Status()), 0)
+	})
+}
+
+func TestIdleAccountsAreForgotten(t *testing.T) {
+	onLimits(t, Declaration{RPM: 60}, nil, func(t *testing.T, r *rig) {
+		slow, before := r.start(), heapInUse()
+		for i := range 200_000 {
+			r.req.Account = func(Lane) string { return strconv.Itoa(i) }
+			r.play(script{})
+			time.Sleep(10 * time.Millisecond)
+		}
+		if used := heapInUse() - before; used > 30<<20 {
+			t.Errorf("the Board takes %d MB", used>>20)
+		}
+		time.Sleep(time.Hour)
+		Equal(t, "all but one with a call under way", len(r.req.Board.Status()), 1)
+		slow(nil)
+		time.Sleep(time.Hour)
+		Equal(t, "and then that", len(r.req.Board.Status()), 0)
+	})
+}
+
+func heapInUse() int64 {
+	var m runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&m)
+	return int64(m.HeapAlloc)
+}
+
+func TestASlowEqualLosesShare(t *testing.T) {
+	for slower, want := range map[time.Duration]float64{2: 0.5, 4: 1.0 / 9, 100: 1.0 / 51} {
+		synctest.Test(t, func(t *testing.T) {
+			lanes := plainLanes("slow", "quick", "embed")
+			lanes[0].Weight, lanes[1].Weight, lanes[2].Weight, lanes[2].Roles = 1, 1, 1, []Role{"embed"}
+			r, turns := &rig{resolverOf(lanes...), Request{Tokens: 1, Board: new(Board), Role: "embed", Prefer: []ID{"embed"}}}, map[ID]float64{}
+			for range 10_000 {
+				Must(r.serve(func(_ context.Context, c *Call) error {
+					turns[c.Lane().ID()]++
+					time.Sleep(map[ID]time.Duration{"slow": slower * time.Second, "quick": time.Second, "embed": 1}[c.Lane().ID()])
+					return nil
+				}))
+				r.req.Role = "chat"
+			}
+			if share := turns["slow"] / 10_000; math.Abs(share-want) > 6*math.Sqrt(want*(1-want)/10_000) {
+				t.Errorf("%d times slower: a share of %.3f, want %.3f", slower, share, want)
+			}
+			for i := range 20 {
+				r.req.Affinity = strconv.Itoa(i)
+				Equal(t, "an Affinity keeps its lane", ID(r.play(script{})), Must(r.Name(background, Request{Affinity: r.req.Affinity})).ID())
+			}
+		})
+	}
+}

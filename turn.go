@@ -1,0 +1,285 @@
+package laneres
+
+import (
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"example.com/laneres/internal/limit"
+)
+
+// A turn is a selection that makes calls, and goes on after a failure.
+type turn struct {
+	selection
+	Receipt
+	board *Board
+	lease *lease // from acquire to release
+	call  *Call  // likewise
+
+	history    map[*spec]*history
+	rejections []*Call // those that a lane found Invalid
+	jitter     float64 // drawn once, so that lanes which failed together come due together
+
+	// What the current pass over the lanes has set aside.
+	again   *want   // a lane to call next, with a narrower budget
+	lingers *want   // the latest of waits, until the turn has gone past it
+	waits   []*want // lanes that may serve later
+	demoted []*want // last resorts
+
+	waiter                   limit.Waiter
+	patienceLeft, lingerLeft time.Duration
+}
+
+// A history is what a turn knows of a lane that it has called in vain.
+type history struct {
+	verdict
+	calls    int
+	blamed   bool
+	barred   bool      // until a wait for a retry is met
+	retryAt  time.Time // on the real clock; zero: never
+	narrowed Decision  // if an overflow has narrowed the budget
+	tokens   int       // of a Spend that found no room
+}
+
+// acquire readies the next call, and waits for a lane if need be.
+func (t *turn) acquire() bool {
+	for len(t.Attempts) < t.maxAttempts() && t.ctx.Err() == nil {
+		w, ok := t.choose()
+		if !ok {
+			return false
+		}
+		if w == nil {
+			t.restart()
+			continue
+		}
+		v := t.try(w)
+		if v.reason == 0 {
+			return t.ctx.Err() == nil
+		}
+		t.release()
+		t.setAside(w, v)
+	}
+	return false
+}
+
+// choose returns the lane to try next, or nil after a wait that calls for a new
+// pass over the lanes. It returns false when nothing is left.
+func (t *turn) choose() (*want, bool) {
+	if w := t.again; w != nil {
+		t.again = nil
+		return w, true
+	}
+	if w := t.lingers; w != nil && t.lingerLeft > 0 {
+		t.lingers = nil
+		if wants := t.hopeful([]*want{w}, t.lingerLeft, -1); len(wants) > 0 {
+			return t.wait(wants, &t.lingerLeft), true
+		}
+	}
+	if c, ok := t.next(); ok {
+		return &want{candidate: c}, true
+	}
+	wants := t.hopeful(t.waits, t.patienceLeft, t.patience())
+	switch {
+	case len(t.demoted) > 0 && !slices.ContainsFunc(wants, (*want).busy):
+		w := t.demoted[0]
+		t.demoted, w.lastResort = t.demoted[1:], true
+		return w, true
+	case len(wants) > 0:
+		return t.wait(wants, &t.patienceLeft), true
+	}
+	return nil, false
+}
+
+func (t *turn) restart() {
+	t.selection.restart()
+	t.lingers, t.waits, t.demoted = nil, nil, nil
+}
+
+// try takes a lane through the gates, acquires it, and holds the call's worst
+// case. Any of that may wait, so consent is checked last of all.
+func (t *turn) try(w *want) verdict {
+	t.lease = w.lease
+	v, h := t.judge(w.candidate), t.history[w.lane]
+	if h == nil {
+		h = new(history)
+	}
+	if h.barred && (v.reason == 0 || v.reason == Unhealthy) {
+		return h.verdict
+	}
+	if v.reason != 0 {
+		return v
+	}
+	tokens, now := max(t.Tokens, h.tokens), t.clocks()
+	w.account, w.need = t.account(w.lane), t.need(w.lane, tokens)
+	t.waiter.End = t.patienceEnd(now.real)
+	v = t.board.acquire(w, &t.Request, &t.waiter, now)
+	if t.lease, v.candidate = w.lease, w.candidate; v.reason != 0 {
+		return v
+	}
+	d := t.decide(v, w.lastResort)
+	t.lease.declared, t.lease.size, t.lease.repeat = mint(w.lane, &t.Request), d.size, h.blamed
+	if n := h.narrowed; n.overflow.sent > 0 && n.budget.payload <= d.budget.payload {
+		d.budget, d.overflow = n.budget, n.overflow
+	}
+	t.call = newCall(d, t.lease, &t.Request, tokens, t.timeout(now.real))
+	if v := t.call.hold(t.ctx, tokens); v.reason != 0 {
+		return v
+	}
+	return verdict{reason: t.withoutConsent(w.lane)}
+}
+
+// timeout returns how long the acquired call may stay silent. A probe of a lane
+// that hangs leaves half of the turn's time to a later lane.
+func (t *turn) timeout(real time.Time) time.Duration {
+	deadline, limited := t.ctx.Deadline()
+	if !t.lease.hangs || !limited {
+		return t.Timeout
+	}
+	half := max(deadline.Sub(real)/2, 2*t.lease.usual)
+	if half <= 0 || t.Timeout > 0 && t.Timeout < half {
+		return t.Timeout
+	}
+	rest := t.order
+	rest.seen = maps.Clone(rest.seen)
+	for {
+		later, ok := rest.next(t.arrange)
+		if !ok {
+			return t.Timeout
+		}
+		if t.configured(later.lane).reason == 0 && t.withoutConsent(later.lane) == 0 {
+			return half
+		}
+	}
+}
+
+// setAside notes why a lane does not serve now, and whether it may yet.
+func (t *turn) setAside(old *want, v verdict) {
+	w := &want{candidate: old.candidate, account: old.account, need: old.need, lastResort: old.lastResort}
+	h := t.history[w.lane]
+	t.lingers = nil
+	switch {
+	case v.reason.facts().gate != GateHealthy:
+	case h != nil && h.barred:
+		if w.until, w.after, w.account = untilRetry, h.retryAt, t.account(w.lane); !h.retryAt.IsZero() {
+			t.waits, t.lingers = append(t.waits, w), w
+		}
+	case v.reason == Busy:
+		if w.until = untilRoom; v.onHold {
+			w.until, w.after = untilMoney, time.Now().Add(walletPoll)
+		}
+		t.waits, t.lingers = append(t.waits, w), w
+	case v.reason == Unhealthy:
+		if w.after = time.Now().Add(v.wait); v.wait > 0 {
+			t.waits = append(t.waits, w)
+		}
+		if h != nil {
+			v.source = h.source
+		}
+	default:
+		if t.demoted = append(t.demoted, w); h != nil {
+			v = h.verdict // what the turn saw for itself says more
+		}
+	}
+	v.candidate = w.candidate
+	t.refuse(v)
+}
+
+// remember notes a call that the turn moves on from.
+func (t *turn) remember(c *Call) {
+	d, f := c.Decision(), c.attempt.Failure
+	w := &want{candidate: candidate{c.Lane().spec, d.rank}}
+	h := t.history[w.lane]
+	if h == nil {
+		if h = new(history); t.history == nil {
+			t.history = map[*spec]*history{}
+		}
+		t.history[w.lane] = h
+	}
+	h.calls++
+	h.verdict, h.blamed, h.tokens = c.verdict(), h.blamed || f != nil, c.wanted
+	h.candidate = w.candidate
+	t.left = nil // the call may have spent money
+	if c.attempt.rejected() {
+		t.rejections = append(t.rejections, c)
+	}
+	if smaller, ok := d.Narrow(f, c.attempt.Sent); ok && h.calls < callsPerLane {
+		h.narrowed, t.again = smaller, w
+		return
+	}
+	h.barred, h.retryAt = true, time.Time{}
+	if wait, ok := t.backoff(c, h.calls); ok {
+		h.retryAt = time.Now().Add(wait)
+	}
+	t.setAside(w, h.verdict)
+}
+
+const (
+	callsPerLane  = 3
+	firstBackoff  = 500 * time.Millisecond
+	laterBackoff  = 2 * time.Second
+	shortestWait  = 100 * time.Millisecond // a shorter one lands in the burst that failed the call
+	raisedWait    = time.Second
+	beforeTheEnd  = time.Millisecond // so that a refusal comes before the context's error
+	leastWaitCost = time.Millisecond // or a Now that stands still could keep a turn spinning
+)
+
+// backoff returns how long to leave a lane after the turn's nth call to it, or
+// false if it is worth no more.
+func (t *turn) backoff(c *Call, n int) (time.Duration, bool) {
+	f := c.failure()
+	unlimited := f.Cause == RateLimited && c.attempt.Outcome == Failed
+	switch {
+	case !f.Cause.facts().retry && c.wanted == 0 || f.noRetry || n >= callsPerLane && !unlimited:
+		return 0, false
+	case f.RetryAfter >= shortestWait:
+		return f.RetryAfter, true
+	case f.RetryAfter > 0:
+		return max(f.RetryAfter, time.Duration(min(n, 2))*min(raisedWait, t.patience()/callsPerLane)), true
+	case t.jitter == 0:
+		t.jitter = 0.8 + 0.4*rand.Float64()
+	}
+	if n > 1 {
+		return time.Duration(t.jitter * float64(laterBackoff)), true
+	}
+	return time.Duration(t.jitter * float64(firstBackoff)), true
+}
+
+// deadline returns the end of a wait of at most d, within the context's deadline.
+func (t *turn) deadline(real time.Time, d time.Duration) time.Time {
+	if deadline, ok := t.ctx.Deadline(); ok {
+		d = min(d, deadline.Sub(real)-beforeTheEnd)
+	}
+	return real.Add(max(0, d))
+}
+
+func (t *turn) patienceEnd(real time.Time) time.Time {
+	return t.deadline(t.deadline(real, t.lingerLeft), t.patienceLeft)
+}
+
+func (t *turn) hopeful(wants []*want, left, tolerated time.Duration) []*want {
+	if len(wants) == 0 {
+		return nil
+	}
+	now := t.clocks()
+	t.waiter.End = t.patienceEnd(now.real)
+	return t.board.hopeful(wants, &t.waiter, now, t.deadline(now.real, left), tolerated)
+}
+
+// wait spends some of the time left on the wants, and returns the one whose lane
+// it has acquired, if any. It goes by the real clock.
+func (t *turn) wait(wants []*want, left *time.Duration) (acquired *want) {
+	start := time.Now()
+	t.board.wait(t.ctx, wants, &t.waiter, t.deadline(start, *left))
+	*left = max(0, *left-max(time.Since(start), leastWaitCost))
+	t.left = nil // other turns have spent money
+	for _, w := range wants {
+		if w.lease != nil {
+			acquired, t.lease = w, w.lease
+		} else if w.met && w.until == untilRetry {
+			t.history[w.lane].barred = false
+		}
+	}
+	t.waits = slices.DeleteFunc(t.waits, func(w *want) bool { return w == acquired })
+	return acquired
+}
