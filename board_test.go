@@ -133,7 +133,7 @@ func TestEachLiftDoublesTheRunForTenMinutes(t *testing.T) {
 			r.recover()
 			time.Sleep(10*time.Minute - 1)
 		}
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		Equal(t, "afresh", r.failuresToDemote(Overloaded), 3)
 
 		Equal(t, "another breaker is not affected", r.row("a").LastFailure, Overloaded)
@@ -199,7 +199,7 @@ func TestAProbeThatOutlivesTheFailuresLiftsTheDemotion(t *testing.T) {
 			probe := r.start()
 			time.Sleep(2100 * time.Millisecond)
 			Equal(t, "at twice their time", r.demotion("a"), cause)
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			Equal(t, "past it", r.demotion("a"), want)
 			probe(errCommit)
 			Equal(t, "at its Commit", r.demotion("a"), 0)
@@ -289,7 +289,7 @@ func TestNameFollowsTheLaneThatServes(t *testing.T) {
 		}
 		time.Sleep(time.Hour - 90*time.Second - 1)
 		Equal(t, "just under an hour after a call", r.name(), "b")
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		Equal(t, "after an hour", r.name(), "a")
 		Equal(t, "and it starts afresh", r.failuresToDemote(Overloaded), 3)
 	})
@@ -346,7 +346,7 @@ func TestDemotedLanesMoveBehindTheOthers(t *testing.T) {
 	Equal(t, "questions", asked, 3)
 
 	row := r.row("b")
-	Equal(t, "a last resort's row", fmt.Sprint(row.Refusal.Reason, row.Refusal.Cause, row.Assumed), "demoted rate-limited []")
+	Equal(t, "a last resort's row", fmt.Sprintf("%v %v %v", row.Refusal.Reason, row.Refusal.Cause, row.Assumed), "demoted rate-limited []")
 	Equal(t, "RetryAt", time.Until(row.Refusal.RetryAt).Round(time.Minute), time.Minute)
 }
 

@@ -96,9 +96,10 @@ func (c *Call) cover(tokens int) error {
 		if v.reason == 0 && !c.lease.grow(need) {
 			v = refused(Busy, figures{word: ": " + need.Describe(limit.Tokens)})
 		}
-		if v.reason == 0 {
+		switch v.reason {
+		case 0:
 			c.covered = max(c.covered, tokens)
-		} else if v.reason == Busy {
+		case Busy:
 			c.wanted = tokens
 		}
 	})

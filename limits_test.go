@@ -290,7 +290,7 @@ func heapInUse() int64 {
 }
 
 func TestASlowEqualLosesShare(t *testing.T) {
-	for slower, want := range map[time.Duration]float64{2: 0.5, 4: 1.0 / 9, 100: 1.0 / 51} {
+	for slower, want := range map[time.Duration]float64{2 * time.Second: 0.5, 4 * time.Second: 1.0 / 9, time.Minute: 1.0 / 51} {
 		synctest.Test(t, func(t *testing.T) {
 			lanes := plainLanes("slow", "quick", "embed")
 			lanes[0].Weight, lanes[1].Weight, lanes[2].Weight, lanes[2].Roles = 1, 1, 1, []Role{"embed"}
@@ -298,13 +298,13 @@ func TestASlowEqualLosesShare(t *testing.T) {
 			for range 10_000 {
 				Must(r.serve(func(_ context.Context, c *Call) error {
 					turns[c.Lane().ID()]++
-					time.Sleep(map[ID]time.Duration{"slow": slower * time.Second, "quick": time.Second, "embed": 1}[c.Lane().ID()])
+					time.Sleep(map[ID]time.Duration{"slow": slower, "quick": time.Second, "embed": 1}[c.Lane().ID()])
 					return nil
 				}))
 				r.req.Role = "chat"
 			}
 			if share := turns["slow"] / 10_000; math.Abs(share-want) > 6*math.Sqrt(want*(1-want)/10_000) {
-				t.Errorf("%d times slower: a share of %.3f, want %.3f", slower, share, want)
+				t.Errorf("at %v: a share of %.3f, want %.3f", slower, share, want)
 			}
 			for i := range 20 {
 				r.req.Affinity = strconv.Itoa(i)
