@@ -8,8 +8,8 @@ import (
 )
 
 // withoutEchoes returns a message less the parts that are not the provider's
-// own words about this failure: links, and quotations, other than of a field
-// like "max_tokens". A prompt or a tool's name can imitate any error, so what it
+// own words about this failure: links, paths into the request, the names of its
+// tools, and quotations, other than of a field like "max_tokens". A prompt or a tool's name can imitate any error, so what it
 // says must count for nothing.
 func withoutEchoes(text string) string {
 	var b strings.Builder
@@ -24,6 +24,11 @@ func withoutEchoes(text string) string {
 			if _, field := termOf[strings.Trim(text[i:end], "\"'`")]; field || introducesUpstream(text[:i], inStruct) {
 				b.WriteString(text[i:end])
 			}
+		case scan.Is(c, scan.Letter) && (i == 0 || !scan.Is(text[i-1], scan.InWord)):
+			if end = pathEnd(text, i); !echoedName(text[:i], text[i:end]) {
+				end = scan.Skip(text, i, scan.InWord)
+				b.WriteString(text[i:end])
+			}
 		case (c == ':' || c == '=') && introducesEcho(text[:i]):
 			end = i + strings.IndexByte(text[i:]+"\n", '\n')
 		default:
@@ -33,6 +38,22 @@ func withoutEchoes(text string) string {
 		i = end
 	}
 	return b.String()
+}
+
+// pathEnd returns the end of a word, or of a path such as tools[0].name.
+func pathEnd(text string, i int) int {
+	for i = scan.Skip(text, i, scan.InWord); i < len(text) && strings.IndexByte("[]/", text[i]) >= 0; {
+		i = scan.Skip(text, i+1, scan.InWord)
+	}
+	return i
+}
+
+// echoedName reports whether a word is a path into the request, or a name that
+// the text before it introduces as one of the request's.
+func echoedName(before, word string) bool {
+	return strings.Contains(word, "[") && strings.Contains(word, "].") ||
+		slices.ContainsFunc(pathParts, func(part string) bool { return strings.Contains(word, part) && !strings.HasSuffix(word, part) }) ||
+		slices.ContainsFunc(nameCues, func(cue string) bool { return strings.HasSuffix(before, cue) })
 }
 
 // quotationEnd returns the index after the quote that closes the one at open.

@@ -7,104 +7,365 @@ import (
 	"example.com/laneres/internal/scan"
 )
 
-// mayHoldError rules out nearly every success without parsing it.
-func mayHoldError(body []byte) bool {
-	for _, sign := range errorSigns {
-		for at := 0; ; at++ {
-			n := bytes.IndexByte(body[at:], sign.rest[0])
-			if n < 0 {
-				break
-			}
-			at += n
-			if start := at - len(sign.lead); start >= 0 && body[at-1] == sign.lead[len(sign.lead)-1] &&
-				hasPrefix(body[start:], sign.lead) && hasPrefix(body[at:], sign.rest) && !hasPrefix(body[at+len(sign.rest):], `":null`) {
-				return true
-			}
-		}
-	}
-	return false
+// A reading is what the documents of one reply have shown so far. Each is read
+// once, for an error, for usage and for the end of a stream together.
+type reading struct {
+	framed bool // it is known to be server-sent events
+
+	failure []byte // the document that reports an error
+	failed  bool
+	vague   bool  // it gives no reason, which the next may
+	stop    Cause // what its finish reason means
+
+	events   int
+	dialect  dialect
+	final    bool
+	choices  int
+	finished int // of the choices
+	counts   counts
 }
 
-func hasPrefix(text []byte, prefix string) bool {
-	return len(text) >= len(prefix) && string(text[:len(prefix)]) == prefix
-}
+// A dialect is a kind of stream whose final event is known.
+type dialect uint8
 
-// errorDocument returns the part of body that reports an error: one JSON value,
-// event or line of many. In a reply that is no success, that may be all of it.
-func errorDocument(body []byte, success bool) (document []byte, found bool) {
-	announced := false // by the event's name
-	for rest := body; ; {
-		if rest = rest[scan.Skip(rest, 0, scan.Space):]; len(rest) == 0 {
-			return body, announced || !success
+const (
+	unknown   dialect = iota
+	ofChoices         // it ends with finish reasons, or [DONE]
+	ofTypes           // with an event of a final type
+	ofDone            // with "done": true
+)
+
+// take reads JSON values, events or lines, up to the first that is an error.
+func (r *reading) take(text []byte) {
+	var event string
+	fields := r.framed // so bare JSON is no event
+	for !r.failed || r.vague {
+		if text = text[scan.Skip(text, 0, scan.Space):]; len(text) == 0 {
+			r.failed = r.failed || event == "error"
+			return
 		}
-		if scan.Begins(rest, '{') || scan.Begins(rest, '[') {
-			end := scan.ValueEnd(rest, 0)
-			if announced || reportsError(rest[:end], 0) {
-				return rest[:end], true
+		if scan.Begins(text, ',') { // a piece of a streamed array
+			text = text[1:]
+			continue
+		}
+		if scan.Begins(text, '{') || scan.Begins(text, '[') {
+			end, events := scan.ValueEnd(text, 0), r.events
+			if !fields || r.framed {
+				r.document(text[:end], event)
 			}
-			rest = rest[end:]
+			if text = text[end:]; fields {
+				r.events = events
+			}
 			continue
 		}
-		if scan.Begins(rest, ',') { // a piece of a streamed array
-			rest = rest[1:]
-			continue
-		}
-		field, value, _ := bytes.Cut(rest, []byte(":"))
-		value = bytes.TrimLeft(value, " ")
-		if string(field) == "data" && scan.Begins(value, '{') || string(field) == "error" && hasPrefix(value, `{"`) {
-			announced, rest = announced || string(field) == "error", value
-			continue
-		}
-		value, rest, _ = bytes.Cut(value, []byte("\n"))
-		switch string(field) {
+		line, rest := cutLine(text)
+		name, value, isField := bytes.Cut(line, []byte(":"))
+		value = bytes.TrimSpace(value)
+		switch string(name) {
 		case "event":
-			announced = string(bytes.TrimSpace(value)) == "error"
+			event = eventKind(value)
 		case "data":
-			if announced {
-				return value, true
+			value, rest = wholeData(text[len("data:"):], value, rest)
+			r.document(value, event)
+			event = ""
+		case "error":
+			if bytes.HasPrefix(value, []byte(`{"`)) {
+				r.document(value, "error")
 			}
-		case "id", "retry", "":
-		default: // not a stream
-			return body, !success
+		case "", "id", "retry":
+		default:
+			if fields = true; !r.framed && (!isField || scan.Skip(name, 0, scan.InWord) < len(name)) {
+				return // it is plain text
+			}
+		}
+		text = rest
+	}
+}
+
+func eventKind(name []byte) string {
+	switch string(name) {
+	case "error":
+		return "error"
+	case "ping", "keepalive", "keep-alive", "heartbeat":
+		return "ping"
+	}
+	return ""
+}
+
+// cutLine cuts text at its first CR or LF.
+func cutLine(text []byte) (line, rest []byte) {
+	end := bytes.IndexByte(text[:min(len(text), 4096)], '\n')
+	if end < 0 { // which, searched for alone, would be sought again from every CR
+		end = bytes.IndexAny(text, "\r\n")
+	} else if cr := bytes.IndexByte(text[:end], '\r'); cr >= 0 {
+		end = cr
+	}
+	if end < 0 {
+		return text, nil
+	}
+	return text[:end], text[end:]
+}
+
+// wholeData returns a data field's JSON, even if it goes on past its first line.
+func wholeData(field, firstLine, rest []byte) (value, after []byte) {
+	if !scan.Begins(firstLine, '{') || firstLine[len(firstLine)-1] == '}' && endsEvent(rest) {
+		return firstLine, rest
+	}
+	start := scan.Skip(field, 0, scan.Space)
+	end := scan.ValueEnd(field, start)
+	if value = field[start:end]; bytes.Contains(value, []byte("data:")) && len(value) <= maxNested {
+		value = bytes.ReplaceAll(bytes.ReplaceAll(value, []byte("\ndata:"), nil), []byte("\rdata:"), nil)
+	}
+	return value, field[end:]
+}
+
+// endsEvent reports whether text begins with two line ends.
+func endsEvent(text []byte) bool {
+	return len(text) > 1 && scan.Skip(text, 0, scan.Space) > 1 && (text[0] != '\r' || text[1] != '\n' || scan.Skip(text, 0, scan.Space) > 2)
+}
+
+// document reads one JSON value, or the text of an event's data.
+func (r *reading) document(value []byte, event string) {
+	held := r.failed
+	d := document{reading: r, failed: event == "error", ping: event == "ping" || len(value) == 0}
+	switch {
+	case string(value) == "[DONE]":
+		d.ping, r.final = true, r.final || r.dialect <= ofChoices
+	case scan.Begins(value, '{') || scan.Begins(value, '['):
+		d.read(value, atTop)
+	}
+	if d.failed = d.failed || d.stopped != 0 || d.coded && d.said && !d.answered; d.failed {
+		r.failure, r.stop = value, d.stopped
+	}
+	r.failed, r.vague = held || d.failed, d.typedFailure && !d.explained && !held
+	if !r.failed && !d.ping {
+		r.events++
+	}
+}
+
+// A document is one JSON value of a reply, as it is being read.
+type document struct {
+	*reading
+	failed, ping            bool
+	typedFailure, explained bool
+	stopped                 Cause
+
+	// An error may be no more than a code and a message, with no answer beside them.
+	coded, said, answered bool
+}
+
+// A place is where in a document an object stands. Only some fields count in
+// each, so that a model's output, or the caller's metadata, never passes for the
+// provider's word.
+type place uint8
+
+const (
+	atTop      place = iota
+	inList           // an element of an array at the top
+	inResponse       // the object that a typed event carries
+	inDelta          // a typed event's news, or a vendor's own fields
+	inChoice
+	inMessage // of a choice
+	inOutput  // an item of a response's output
+	inPart    // of such an item
+)
+
+func (d *document) read(value []byte, at place) {
+	var finish, stop []byte
+	for m := range scan.Members(value) {
+		name := scan.Unquoted(m.Name)
+		switch {
+		case m.Name == nil:
+			if at == atTop {
+				d.within(m.Value, inList)
+			}
+		case at == inMessage:
+			if string(name) == "refusal" && filled(m.Value, 0) {
+				d.stopped = Declined
+			}
+		case at >= inOutput:
+			d.readOutput(name, m.Value, at)
+		case string(name) == "finish_reason" || string(name) == "finishReason":
+			finish = m.Value
+		case string(name) == "stop_reason" || string(name) == "stopReason" || string(name) == "done_reason":
+			stop = m.Value
+		case at == inChoice:
+			d.readChoice(name, m.Value)
+		default:
+			d.readField(name, m.Value, at)
+		}
+	}
+	if finish == nil { // beside a finish reason, a stop reason is the caller's own stop word
+		finish = stop
+	}
+	if filled(finish, 0) {
+		d.finish(finish)
+		if at == inChoice {
+			d.finished++
+			d.final = d.final || d.finished >= d.choices
 		}
 	}
 }
 
-// reportsError reports whether a JSON value says that it is an error, in one of
-// the places where a provider would, and a model's output cannot.
-func reportsError(value []byte, depth int) bool {
-	if depth > 2 || !scan.Begins(value, '{') && !scan.Begins(value, '[') {
-		return false
+func (d *document) within(value []byte, at place) {
+	if scan.Begins(value, '{') {
+		d.read(value, at)
 	}
-	for m := range scan.Members(value) {
-		var reports bool
-		switch string(scan.Unquoted(m.Name)) {
-		case "error", "errors", "error_code", "blockReason":
-			reports = filled(m.Value, 0)
-		case "type", "object", "finish_reason":
-			reports = slices.Contains(errorTypes, string(scan.Unquoted(m.Value)))
-		case "", "choices", "delta", "promptFeedback":
-			reports = reportsError(m.Value, depth+1)
-		case "success":
-			reports = depth == 0 && string(m.Value) == "false"
-		case "base_resp":
-			reports = hasStatusCode(m.Value)
-		default:
-			reports = depth == 0 && namesException(m.Name)
-		}
-		if reports {
-			return true
+}
+
+func (d *document) each(list []byte, at place) {
+	if scan.Begins(list, '[') {
+		for m := range scan.Members(list) {
+			d.within(m.Value, at)
 		}
 	}
-	return false
+}
+
+func (d *document) readField(name, value []byte, at place) {
+	top := at <= inList
+	switch string(name) {
+	case "id", "model", "created": // the commonest, which say nothing
+		return
+	case "error", "errors", "error_code":
+		d.failed = d.failed || at != inResponse && filled(value, 0)
+		d.explained = d.explained || filled(value, 0)
+	case "Error", "blockReason":
+		d.failed = d.failed || filled(value, 0)
+	case "type", "object":
+		if top {
+			d.readType(scan.Unquoted(value))
+		}
+	case "choices", "candidates":
+		if at < inDelta {
+			d.dialect = max(d.dialect, ofChoices)
+			d.each(value, inChoice)
+		}
+	case "response", "Response":
+		if top {
+			d.within(value, inResponse)
+		}
+	case "delta", "messageStop", "promptFeedback", "metadata", "meta", "message":
+		if d.said = d.said || top && string(name) == "message" && says(value); at <= inResponse {
+			d.readNews(name, value)
+		}
+	case "output":
+		d.each(value, inOutput)
+	case "incomplete_details":
+		d.finish(field(value, "reason"))
+	case "done":
+		if top {
+			d.dialect, d.final = ofDone, d.final || string(value) == "true"
+		}
+	case "success":
+		d.failed = d.failed || at == atTop && string(value) == "false"
+	case "base_resp":
+		d.failed = d.failed || filled(field(value, "status_code"), 0)
+	case "msg":
+		d.said = d.said || top && says(value)
+	case "code", "status", "status_code", "statusCode":
+		d.coded = d.coded || top && failureCode(string(name) == "code", scan.Unquoted(value))
+	default:
+		if top && bytes.HasPrefix(name, []byte("x_")) { // a vendor's own fields
+			d.within(value, inDelta)
+		}
+		d.failed = d.failed || at == atTop && namesException(name)
+		d.counts.readField(name, value)
+	}
+	d.answered = d.answered || top && len(value) > len(`{"":0}`) && (value[0] == '{' || value[0] == '[')
+}
+
+// readNews reads an object that may hold usage. Some may also hold an error or a
+// stop reason, and the others hold the model's or the caller's own fields.
+func (d *document) readNews(name, value []byte) {
+	switch string(name) {
+	case "metadata", "message":
+		d.counts.readField([]byte("usage"), field(value, "usage"))
+	case "meta":
+		d.counts.readField([]byte("usage"), value)
+	default:
+		d.within(value, inDelta)
+	}
+}
+
+func (d *document) readType(kind []byte) {
+	switch string(kind) {
+	case "error":
+		d.failed = true
+	case "response.failed":
+		d.failed, d.typedFailure = true, true
+	case "response.refusal.delta", "response.refusal.done":
+		d.stopped = Declined
+	case "response.completed", "response.incomplete", "response.done", "message_stop", "message-end":
+		d.dialect, d.final = ofTypes, true
+	default:
+		d.ping = d.ping || eventKind(kind) == "ping"
+		if slices.ContainsFunc(typedEvents, func(prefix string) bool { return bytes.HasPrefix(kind, []byte(prefix)) }) {
+			d.dialect = ofTypes
+		}
+	}
+}
+
+func (d *document) readChoice(name, value []byte) {
+	switch string(name) {
+	case "index":
+		if n, ok := count(value); ok {
+			d.choices = max(d.choices, n+1)
+		}
+	case "error":
+		d.failed = d.failed || filled(value, 0)
+	case "native_finish_reason":
+		d.finish(value)
+	case "message", "delta":
+		d.within(value, inMessage)
+	case "usage":
+		d.counts.readField(name, value)
+	}
+}
+
+func (d *document) readOutput(name, value []byte, at place) {
+	if string(name) == "type" && string(value) == `"refusal"` {
+		d.stopped = Declined
+	} else if string(name) == "content" && at == inOutput {
+		d.each(value, inPart)
+	}
+}
+
+// finish notes a finish reason that is no good end. A refusal outranks a fault.
+func (d *document) finish(reason []byte) {
+	if filled(reason, 0) {
+		d.stopped = max(d.stopped, stopCause(string(scan.Unquoted(reason[:min(len(reason), 64)]))))
+	}
+}
+
+// field returns the value of an object's field, or nil.
+func field(object []byte, name string) []byte {
+	if scan.Begins(object, '{') {
+		for m := range scan.Members(object) {
+			if string(scan.Unquoted(m.Name)) == name {
+				return m.Value
+			}
+		}
+	}
+	return nil
 }
 
 // namesException reports whether a field is named for the error that it holds.
 func namesException(name []byte) bool {
-	return len(name) < 64 && bytes.HasSuffix(scan.Unquoted(name), []byte("Exception"))
+	return len(scan.Unquoted(name)) < 62 && bytes.HasSuffix(scan.Unquoted(name), []byte("Exception"))
 }
 
-// filled reports whether value holds anything but zero values.
+// failureCode reports whether a status, or a code, is that of a failure.
+func failureCode(isCode bool, text []byte) bool {
+	n, isNumber := count(text)
+	if isCode {
+		return filled(text, 0) && (!isNumber || text[0] != '2')
+	}
+	return n >= 400 && n < 600 || string(text) == "error" || string(text) == "failed"
+}
+
+func says(value []byte) bool { return scan.Begins(value, '"') && filled(value, 0) }
+
+// filled reports whether value holds anything but zero values and words for success.
 func filled(value []byte, depth int) bool {
 	if depth < 2 && (scan.Begins(value, '{') || scan.Begins(value, '[')) {
 		for m := range scan.Members(value) {
@@ -114,14 +375,7 @@ func filled(value []byte, depth int) bool {
 		}
 		return false
 	}
-	return !slices.Contains(noError, string(scan.Unquoted(value[:min(len(value), 32)])))
-}
-
-func hasStatusCode(value []byte) bool {
-	for m := range scan.Members(value) {
-		if string(scan.Unquoted(m.Name)) == "status_code" {
-			return filled(m.Value, 0)
-		}
-	}
-	return false
+	text := scan.Unquoted(value[:min(len(value), 64)])
+	return !bytes.HasSuffix(text, []byte("_UNSPECIFIED")) &&
+		!slices.ContainsFunc(noError, func(word string) bool { return len(word) == len(text) && bytes.EqualFold(text, []byte(word)) })
 }

@@ -2,6 +2,7 @@ package reply
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,40 +26,41 @@ type statement struct {
 	messages, codes []string
 	status          int // the innermost HTTP status
 	input, window   int
-	wait            time.Duration
+	wait, reset     time.Duration
+	sent            time.Time // by the reply's Date; zero if it has none
 	fields          int
 }
 
-// read takes in a JSON value, or plain text.
-func (c *statement) read(value []byte, depth int) {
+// read takes in a JSON value, or plain text. Outside an error, metadata is the caller's own.
+func (s *statement) read(value []byte, depth int, inError bool) {
 	value = bytes.TrimSpace(value)
 	switch {
 	case depth > maxDepth:
 	case scan.Begins(value, '{') || scan.Begins(value, '['):
 		for m := range scan.Members(value) {
-			if c.fields < maxFields {
-				c.readField(m, depth)
+			if s.fields < maxFields {
+				s.readField(m, depth, inError)
 			}
 		}
 	case scan.Begins(value, '"') || scan.Begins(value, '\''):
-		c.readText(unescape(value), depth)
+		s.readText(unescape(value), depth)
 	case depth == 0:
-		c.readText(string(value[:min(len(value), maxNested)]), depth)
+		s.readText(string(value[:min(len(value), maxNested)]), depth)
 	}
 }
 
-func (c *statement) readField(m scan.Member, depth int) {
+func (s *statement) readField(m scan.Member, depth int, inError bool) {
 	kind := errorFields[string(scan.LastLetters(m.Name, make([]byte, 32)))]
 	if namesException(m.Name) {
-		c.addCode(string(m.Name))
+		s.addCode(string(m.Name))
 		kind = speaks
 	}
-	if kind == 0 {
+	if kind == 0 || kind == annotates && !inError {
 		return
 	}
-	c.fields++
-	if kind == speaks {
-		c.read(m.Value, depth+1)
+	s.fields++
+	if kind <= annotates {
+		s.read(m.Value, depth+1, inError || kind == speaks)
 		return
 	}
 	text := string(scan.Unquoted(m.Value[:min(len(m.Value), 256)]))
@@ -68,23 +70,29 @@ func (c *statement) readField(m scan.Member, depth int) {
 	}
 	switch {
 	case kind == countsInput:
-		c.input = number
+		s.input = number
 	case kind == countsWindow:
-		c.window = number
+		s.window = number
 	case kind == asksToWait:
-		c.wait = parseWait(text, time.Second)
+		s.wait = parseWait(text, time.Second)
+	case kind == asksToWaitMs:
+		s.wait = parseWait(text, time.Millisecond)
+	case kind == resets:
+		s.reset = cmp.Or(s.reset, untilInstant(text, s.sent), parseSpan(text))
 	case kind == blocks:
-		c.addCode("content filter")
+		if filled(m.Value, 0) {
+			s.addCode("content filter")
+		}
 	case number >= 400 && number < 600:
-		c.status = number
+		s.status = number
 	case !scan.Begins(m.Value, '{') && !scan.Begins(m.Value, '['):
-		c.addCode(text)
+		s.addCode(text)
 	}
 }
 
 // readText takes in a message. Gateways put the upstream's error in theirs, as
 // JSON or as a Python value, and there too only the error's own fields count.
-func (c *statement) readText(text string, depth int) {
+func (s *statement) readText(text string, depth int) {
 	if tag, ok := strings.CutPrefix(strings.TrimSpace(text), "<"); ok && scan.Skip(tag, 0, scan.Digit) == 0 { // "<400>" is no markup
 		text = pageTitle(text)
 	}
@@ -95,25 +103,25 @@ func (c *statement) readText(text string, depth int) {
 			before, nested, after = text[:at], text[at:end], text[end:]
 		}
 	}
-	c.addMessage(before)
+	s.addMessage(before)
 	if !introducesEcho(before) {
-		c.read([]byte(nested), depth+1)
+		s.read([]byte(nested), depth+1, false)
 	}
 	if !strings.Contains(after, "{") {
-		c.addMessage(after)
+		s.addMessage(after)
 	}
 }
 
-func (c *statement) addMessage(text string) {
+func (s *statement) addMessage(text string) {
 	text = strings.TrimSpace(scan.FirstWords(text, maxMessage))
-	if text != "" && len(c.messages) < maxMessages && !slices.Contains(c.messages, text) {
-		c.messages = append(c.messages, text)
+	if text != "" && len(s.messages) < maxMessages && !slices.Contains(s.messages, text) {
+		s.messages = append(s.messages, text)
 	}
 }
 
-func (c *statement) addCode(code string) {
+func (s *statement) addCode(code string) {
 	code, _, _ = strings.Cut(code, ":") // some carry a URL
-	c.codes = append(c.codes, code[:min(len(code), 256)])
+	s.codes = append(s.codes, code[:min(len(code), 256)])
 }
 
 // pageTitle returns the title of an HTML page. The rest is a proxy's markup.

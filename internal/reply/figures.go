@@ -40,11 +40,11 @@ func cluesFor(m meaning, patterns ...string) (list []clue) {
 // figuresIn reads the provider's count of the prompt, and its window. It gives
 // neither if two numbers claim one meaning, or if they show no overflow. The
 // words are those of the whole error, with its codes.
-func figuresIn(text, words string) (input, window int) {
+func figuresIn(text, words string) Overflow {
 	terms, numbers := termsOf(text)
 	mentions := func(term string) bool { return slices.Contains(terms, term) }
 	if mentions("batch") || !mentions("context") && !inTokens(words, terms) {
-		return 0, 0
+		return Overflow{}
 	}
 	var found [allMeanings]int
 	for i, term := range terms {
@@ -61,22 +61,23 @@ func figuresIn(text, words string) (input, window int) {
 			found[m] = n
 		}
 	}
-	input = agreed(found[ofInput], found[ofPart])
+	input := agreed(found[ofInput], found[ofPart])
 	if input == 0 && (!mentions("output") || !mentions("+")) {
 		input = found[ofRequest]
 	}
 	if found[ofLimit] == found[ofWindow]-found[ofOutput] { // what the reply leaves of the window
 		found[ofLimit] = 0
 	}
-	window = agreed(found[ofWindow], found[ofLimit])
+	window := agreed(found[ofWindow], found[ofLimit])
 	switch {
 	case window <= 0:
 	case input > 0 && input >= window-max(0, found[ofOutput]):
-		return input, window
+		inputOnly := !mentions("context") && !mentions("output") && mentions("input") && !hasAny(words, windowSigns)
+		return Overflow{input, window, strings.Contains(words, " at least "+strconv.Itoa(input)+" "), inputOnly}
 	case input <= 0 && found[ofWindow] > 0:
-		return 0, window
+		return Overflow{Window: window}
 	}
-	return 0, 0
+	return Overflow{}
 }
 
 // inTokens reports whether the numbers are counts of tokens, and not of bytes,

@@ -29,41 +29,66 @@ const (
 
 // An Error is what a reply says about its failure.
 type Error struct {
-	Cause         Cause
-	RetryAfter    time.Duration
-	Input, Window int
-	Message       string // unmasked
+	Cause      Cause
+	RetryAfter time.Duration
+	NoRetry    bool
+	Overflow
+	Message string // the provider's words, unmasked
+	Note    string // our own, for a reply that says nothing
 }
 
-// Check returns the error in a reply, or nil.
-func Check(status int, header map[string][]string, body []byte) *Error {
-	success := status/100 == 2
-	if success && !mayHoldError(body) {
-		return nil
-	}
-	body = bytes.TrimPrefix(body, []byte(scan.ByteOrderMark))
-	document, found := errorDocument(body, success)
-	if !found {
-		return nil
-	}
-	var c statement
-	c.read(document, 0)
-	c.addCode(headerValue(header, "X-Amzn-ErrorType"))
+// An Overflow is the figures of a request that was too large.
+type Overflow struct {
+	Input, Window int
+	AtLeast       bool // Input is only where the provider stopped counting
+	InputOnly     bool // Window is a cap on the input alone
+}
 
-	f := &Error{Message: strings.Join(c.messages, ": ")}
-	if status < 400 || status >= 500 { // a gateway's, or a stream's
-		status = cmp.Or(c.status, status)
+// Check returns the error in a reply, or in a part of a stream, or nil.
+func Check(status int, header map[string][]string, body []byte) *Error {
+	body = bytes.TrimPrefix(body, []byte(scan.ByteOrderMark))
+	var r reading
+	if r.take(body); !r.failed && status/100 == 2 {
+		return nil
 	}
-	text := withoutEchoes(strings.Join(c.messages, "\n"))
-	words := wordsOf(text + "\n" + strings.Join(c.codes, "\n"))
-	f.Cause = causeOf(status, words)
-	f.RetryAfter = cmp.Or(headerWait(header), c.wait, textWait(text))
-	if f.Cause == TooLarge {
-		if f.Input, f.Window = c.input, c.window; c.input == 0 || c.window == 0 {
-			f.Input, f.Window = figuresIn(text, words)
+	return r.explain(status, header, body)
+}
+
+// explain reads the document that failed, or else the whole body.
+func (r *reading) explain(status int, header map[string][]string, body []byte) *Error {
+	if r.failure != nil {
+		body = r.failure
+	}
+	s := statement{sent: httpDate(headerValue(header, "Date"))}
+	s.read(body, 0, false)
+	s.addCode(headerValue(header, "X-Amzn-ErrorType"))
+	if status < 400 || status >= 500 { // a gateway's, or a stream's
+		status = cmp.Or(s.status, status)
+	}
+	text, codes := withoutEchoes(strings.Join(s.messages, "\n")), wordsOf(strings.Join(s.codes, "\n"))
+	words := wordsOf(text) + codes[1:]
+
+	e := &Error{Cause: causeOf(status, words), Message: strings.Join(s.messages, ": ")}
+	switch {
+	case r.stop == Declined || r.stop != 0 && len(s.messages) == 0 && e.Cause == Overloaded:
+		e.Cause = r.stop
+	case (status == 400 || status == 422) && e.Cause < TooLarge && hasAny(words, requestParts):
+		e.Cause = causeOf(status, codes) // the message may quote any name, without quotes
+	}
+	e.NoRetry = strings.EqualFold(headerValue(header, "X-Should-Retry"), "false")
+	e.RetryAfter = cmp.Or(headerWait(header, s.sent), s.wait, textWait(text, s.sent))
+	if e.Cause == OutOfQuota || e.Cause == RateLimited {
+		e.RetryAfter = cmp.Or(e.RetryAfter, s.reset, headerReset(header, s.sent))
+	}
+	if e.Cause != OutOfQuota {
+		e.RetryAfter = min(e.RetryAfter, maxRetryAfter)
+	}
+	if e.Cause == TooLarge {
+		if e.Input, e.Window = s.input, s.window; s.input == 0 || s.window == 0 {
+			e.Overflow = figuresIn(text, words)
 		}
 	}
-	return f
+	return e
 }
 
 func headerValue(header map[string][]string, name string) string {

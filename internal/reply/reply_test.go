@@ -40,6 +40,10 @@ var successes = []string{
 	`{"choices":[{"success":false,"text":"error"}]}`, `{"delta":{"valueException":1}}`, `{"base_resp":{"status_msg":"fine","status_code":0}}`,
 	`{"error":{"detail":{"code":0}}}`, `{"text":"a" "error":"no comma"}`, `{"type":"text","error"}`,
 	`note: {"error":"in plain text"}`, `{"text":"a" x"error":1}`, `{"error":""x}`, `{"` + strings.Repeat("a", 53) + `Exception":1}`,
+	`{"choices":[{"finish_reason":"stop","stop_reason":"error"}]}`, `{"choices":[{"message":{"refusal":""},"finish_reason":"length"}]}`,
+	`{"promptFeedback":{"blockReason":"BLOCKED_REASON_UNSPECIFIED"}}`, `{"metadata":{"error":"mine","finish_reason":"error"}}`,
+	`{"code":200,"message":"done"}`, `{"code":7,"message":"done","data":{"answer":1}}`, `{"status":"queued","message":"in line"}`,
+	`{"stop_reason":"model_context_window_exceeded"}`, `{"delta":{"finish_reason":"ERROR_LIMIT"}}`, `{"stop_reason":"pause_turn"}`,
 	`{"candidates":[{"finishReason":"STOP"}],"promptFeedback":{"safetyRatings":[]}}`,
 	"event: delta\nid: 4\ndata: error\n\nevent: delta\ndata: {\"text\":\"event: error\"}\n\n",
 }
@@ -130,6 +134,41 @@ var causeCases = []struct {
 	{503, "It waited too long for a slot.", Overloaded},
 	{503, "The authentication service is down.", Overloaded},
 	{500, "Our moderation service failed.", Overloaded},
+
+	{400, "* Request.tools[2].parameters.properties[billing].items: a field is missing.", Invalid},
+	{400, "tools.0.custom.input_schema.properties.quota: not a valid type", Invalid},
+	{400, "Duplicate tool name: rate_limit_check", Invalid},
+	{400, "The function moderation has a bad argument", Invalid},
+	{400, "Tool api_key is invalid", Invalid},
+	{422, "The schema for overloaded is wrong", Invalid},
+	{400, "Unexpected field: billing", Invalid},
+	{400, "Unsupported value for metadata.billing", Invalid},
+	{400, "The tools and messages exceed the context window.", TooLarge},
+	{404, "No file has that ID, or it was not found.", Invalid},
+	{404, "The response resp_7 could not be found.", Invalid},
+	{403, "The cached content has expired, or you lack permission for it.", Invalid},
+	{403, "You have no permission for File 9, or it does not exist.", Invalid},
+	{404, "That vector store does not exist.", Invalid},
+	{404, "The model file was not found.", ModelMissing},
+	{404, "No endpoints found that support image input.", Invalid},
+	{404, "No endpoints match your data policy.", ModelMissing},
+	{403, "This prompt violates our usage guidelines. No credits were charged.", Declined},
+	{403, "Blocked: the request looks like a jailbreak.", Declined},
+	{500, "Sensitive words were found in the input.", Declined},
+	{500, "The output was withheld for a policy violation.", Declined},
+	{403, "An organization policy forbids this model; fix the violation.", Unauthorized},
+	{403, "We do not serve your region.", Unauthorized},
+	{403, "Your key was suspended for violating our policies.", Unauthorized},
+	{429, "Your hourly allowance is used up.", OutOfQuota},
+	{429, "You have hit the five-hour limit.", OutOfQuota},
+	{429, "本周用量已达上限", OutOfQuota},
+	{429, "已达到5小时使用限制", OutOfQuota},
+	{429, "每分钟请求频率过高", RateLimited},
+	{429, "The project is over its spending cap.", OutOfQuota},
+	{402, "Requests in flight hold all of your credits.", RateLimited},
+	{429, "There is no capacity for this model right now.", Overloaded},
+	{200, "The idle timeout was exceeded.", TooSlow},
+	{400, "You do not have access to this resource.", Unauthorized},
 }
 
 func TestCauseByMeaning(t *testing.T) {
@@ -226,6 +265,7 @@ var figureCases = map[string][2]int{
 	"Too long: the prompt has 5000 tokens, and the limit is 4096;512 more are allowed with a flag":                   {5000, 4096},
 	"The context is 4096. You sent input text content of 5000 tokens.":                                               {5000, 4096},
 	"The context is 4096, the limit is 1024, and the input has 9000 tokens.":                                         {},
+	"The context is 4096, and you passed 90000 input characters.":                                                    {0, 4096},
 	"The context is 32 768 tokens, but the prompt has 40 100.":                                                       {},
 	"The context is 4096, and the input has 5000000000 tokens.":                                                      {0, 4096},
 	"The context is 4096, and the input has 1073741824 tokens.":                                                      {1 << 30, 4096},
@@ -306,6 +346,17 @@ func TestWaits(t *testing.T) {
 		{header{"Retry-After": {"Wed, 02 Jan 2030 11:00:00 GMT"}, "Date": {date}}, "", 0},
 		{header{"Retry-After": {"Fri, 31 Dec 9999 23:59:59 GMT"}, "Date": {date}}, "", 24 * time.Hour},
 		{header{"Retry-After": {date}}, "", 0},
+		{nil, `{"error":{"type":"usage_limit_reached","resets_at":1893945600,"resets_in_seconds":360000}}`, 100 * time.Hour},
+		{header{"Date": {date}}, `{"error":{"resets_at":1893585660}}`, time.Minute},
+		{nil, `{"error":{"resets_at":1893585660}}`, 0},
+		{header{"Date": {date}}, `{"error":{"metadata":{"headers":{"X-RateLimit-Reset":"1893585602000"}}}}`, 2 * time.Second},
+		{header{"Date": {date}, "Some-Ratelimit-Unified-Reset": {"1893589200"}}, "", time.Hour},
+		{header{"Date": {date}}, errorBody("It will reset at 2030-01-02 22:00:00 +0800 CST."), 2 * time.Hour},
+		{header{"Date": {date}}, errorBody("Usage limit met. You regain access on 2030-01-05 at 00:00 UTC."), 60 * time.Hour},
+		{header{"Date": {date}}, errorBody("It resets at 2030-01-02T12:00:05.5Z"), 5500 * time.Millisecond},
+		{header{"Date": {date}}, errorBody("It will reset at 2030-01-02 22:00:00"), 0}, // in which zone?
+		{nil, errorBody("请在 2 小时 5 分钟后重试"), 125 * time.Minute},
+		{nil, `{"retry_after_ms":40}`, 40 * time.Millisecond},
 		{header{"Retry-After": {"-5"}}, "", 0},
 		{header{"Retry-After": {"NaN"}}, "", 0},
 		{header{"Retry-After": {"99999999999999999999999"}}, "", 24 * time.Hour},
@@ -397,7 +448,7 @@ func FuzzCheckReply(f *testing.F) {
 			return
 		}
 		got := ErrorAs[*Failure](t, err)
-		if got.Cause < Unreachable || got.Cause > Invalid || got.RetryAfter < 0 || got.RetryAfter > 24*time.Hour ||
+		if got.Cause < Unreachable || got.Cause > Invalid || got.RetryAfter < 0 || got.RetryAfter > 31*24*time.Hour ||
 			got.Input < 0 || got.Window < 0 || got.Cause != TooLarge && got.Input+got.Window > 0 ||
 			len(got.Detail()) > 520 || !OneLine(got.Detail()) {
 			t.Errorf("got %#v, with detail %q", got, got.Detail())
@@ -426,5 +477,46 @@ func BenchmarkCheckReply(b *testing.B) {
 func TestASuccessCostsNoAllocation(t *testing.T) {
 	for _, event := range [][]byte{[]byte(successEvent), []byte(`{"error":null,"text":"an error occurred"}`)} {
 		Equal(t, string(event), testing.AllocsPerRun(100, func() { Must(0, CheckReply(200, nil, event)) }), 0)
+	}
+}
+
+func TestFinishReasons(t *testing.T) {
+	for cause, reasons := range map[Cause]string{
+		Declined:   "content_filter CONTENT_FILTERED refusal SAFETY IMAGE_SAFETY Recitation SPII guardrail_intervened ERROR_TOXIC sensitive",
+		Overloaded: "error ERROR abort aborted insufficient_system_resource MALFORMED_FUNCTION_CALL OTHER network_error",
+		TooSlow:    "TIMEOUT",
+	} {
+		for reason := range strings.FieldsSeq(reasons) {
+			for _, form := range []string{
+				`{"choices":[{"index":0,"finish_reason":"%s"}]}`, `[{"candidates":[{"finishReason":"%s"}]}]`, `{"stop_reason":"%s"}`,
+				`data: {"type":"message_delta","delta":{"stop_reason":"%s"}}`, `{"messageStop":{"stopReason":"%s"}}`, `{"done":true,"done_reason":"%s"}`,
+				`{"response":{"incomplete_details":{"reason":"%s"}}}`, `{"choices":[{"finish_reason":"stop","native_finish_reason":"%s"}]}`,
+			} {
+				body := fmt.Sprintf(form, reason)
+				Equal(t, body, failureOf(t, 200, nil, body).Cause, cause)
+			}
+		}
+	}
+}
+
+func TestFailuresInsideASuccess(t *testing.T) {
+	const limited = `{"error":{"code":"rate_limit_exceeded"}}`
+	for body, want := range map[string]Cause{
+		`{"choices":[{"message":{"content":null,"refusal":"No."}}]}`:      Declined,
+		`{"output":[{"type":"message","content":[{"type":"refusal"}]}]}`:  Declined,
+		`{"type":"response.refusal.delta"}`:                               Declined,
+		`{"success":false,"message":"too many requests"}`:                 RateLimited,
+		`{"status":"429","msg":"later","body":null}`:                      RateLimited,
+		`{"code":"Throttling.Rate","message":"later"}`:                    RateLimited,
+		`{"Response":{"Error":{"Code":"AuthFailure.Unauthorized"}}}`:      Unauthorized,
+		`{"choices":[],"x_vendor":{"error":"over_capacity"}}`:             Overloaded,
+		`{"error":{"code":"server_error"},"metadata":{"type":"billing"}}`: Overloaded,
+		`{"type":"response.failed"}`:                                      Overloaded,
+		"data: {\"type\":\"response.failed\"}\n\ndata: " + limited:        RateLimited,
+		"event: error\rdata: " + limited + "\r\r":                         RateLimited,
+		"x-trace: 1\ndata: " + limited:                                    RateLimited,
+		"data: {\"error\":\ndata: {\"code\":429}}\n\n":                    RateLimited,
+	} {
+		Equal(t, body, failureOf(t, 200, nil, body).Cause, want)
 	}
 }

@@ -20,6 +20,17 @@ func causeOf(status int, words string) Cause {
 	return Overloaded
 }
 
+// stopCause returns what a finish reason means, or 0 for a good end.
+func stopCause(reason string) Cause {
+	words := wordsOf(reason)
+	for _, r := range stopRules {
+		if r.met(0, words) {
+			return r.cause
+		}
+	}
+	return 0
+}
+
 // A causeRule is met by a reply that has one of its statuses, if it lists any,
 // one phrase from each of its groups, and none of its exceptions.
 type causeRule struct {
@@ -38,6 +49,11 @@ func onWords(cause Cause, groups ...string) causeRule {
 	for _, group := range groups {
 		r.groups = append(r.groups, phrasesOf(group))
 	}
+	return r
+}
+
+func (r causeRule) only(statuses ...int) causeRule {
+	r.statuses = statuses
 	return r
 }
 

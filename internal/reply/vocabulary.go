@@ -8,26 +8,59 @@ import (
 
 // The words of the wire, as data. Nothing here belongs to one provider.
 
-// errorSigns are fragments, of which a success holds one if it reports an error.
-// Each is split before its rarest letter, which is what is searched for.
-var errorSigns = []struct{ lead, rest string }{{"e", "rror"}, {"block", "Reason"}, {"ms", `g"`}, {"E", "xception"}}
+// noError is what an error's field may hold in a success.
+var noError = []string{"", "null", "false", "0", "ok", "success", "none"}
 
-// errorTypes are the types of a document that reports an error, and noError is
-// what an error's field may hold in a success.
-var (
-	errorTypes = []string{"error", "response.failed"}
-	noError    = []string{"", "null", "false", "0", "ok", "success", "BLOCK_REASON_UNSPECIFIED"}
-)
+// typedEvents begin the types of events whose streams have a final one.
+var typedEvents = []string{"response.", "message_", "content_block_", "message-", "content-"}
+
+// lineTypes end the content types of NDJSON.
+var lineTypes = []string{"ndjson", "jsonl", "jsonlines", "json-lines", "ldjson", "stream+json"}
+
+// openings are how each format begins, in lower case and without spaces.
+var openings = index(map[format]string{
+	events: "data: event: id: retry: :keep :ping :open :ok :heart :data: :event: ::",
+	value:  `{" {} [{`,
+	page:   "<!doctype <html <head <body <meta <script <title",
+}, map[string]format{})
+
+// usageFields are the figures of every dialect's usage.
+var usageFields = index(map[counter]string{
+	nested:      "prompt_tokens_details input_tokens_details billed_units",
+	prompt:      "prompt_tokens promptTokenCount prompt_eval_count",
+	input:       "input_tokens inputTokens",
+	readApart:   "cache_read_input_tokens cacheReadInputTokens",
+	writeApart:  "cache_creation_input_tokens cacheWriteInputTokens",
+	readWithin:  "cached_tokens prompt_cache_hit_tokens cachedContentTokenCount prompt_eval_cached_count",
+	writeWithin: "cache_write_tokens",
+	toolInput:   "toolUsePromptTokenCount",
+	output:      "completion_tokens output_tokens outputTokens candidatesTokenCount eval_count",
+	thoughts:    "thoughtsTokenCount",
+	total:       "total_tokens totalTokens totalTokenCount",
+}, map[string]counter{})
+
+// stopRules give the finish reasons that are no good end. A stop for length is one.
+var stopRules = []causeRule{
+	onWords(Declined, `filter*, safety, unsafe, recitation, prohibited, blocklist, blocked, spii, guardrail*, refus*, toxic, sensitive,
+		moderat*, policy, armor, jailbreak, censor*, language`),
+	onWords(TooSlow, "timeout, timed out"),
+	onWords(Invalid, "missing thought signature"),
+	onWords(Overloaded, "error, failed, abort*, malformed, insufficient, unexpected, overload*, other, no image, too many tool").unless("error limit"),
+}
 
 // What the fields of an error hold.
 type fieldKind uint8
 
 const (
-	speaks fieldKind = iota + 1 // a message, or more fields
-	names                       // a code, or an HTTP status
+	wraps     fieldKind = iota + 1 // more fields
+	speaks                         // a message, or an error's fields
+	annotates                      // more fields, which are the provider's only inside an error
+	names                          // a code, or an HTTP status
 	countsInput
 	countsWindow
 	asksToWait
+	asksToWaitMs
+	resets // a span or an instant
 	blocks // the reason for a content block
 )
 
@@ -35,20 +68,28 @@ const (
 // without underscores, and the empty name is an element of an array.
 var errorFields = index(map[fieldKind]string{
 	speaks: `error errors innererror message msg errormessage errormsg statusmsg detail details title
-		metadata raw violations response choices delta baseresp promptfeedback`,
+		raw violations baseresp`,
+	wraps:        `response choices delta promptfeedback`,
+	annotates:    `metadata headers`,
 	names:        `code type status reason errortype errorcode statuscode httpcode httpstatuscode quotaid`,
 	countsInput:  `nprompttokens`,
 	countsWindow: `nctx`,
 	asksToWait:   `retrydelay retryafter retryafterseconds`,
-	blocks:       `blockreason`,
-}, map[string]fieldKind{"": speaks})
+	asksToWaitMs: `retryafterms`,
+	resets: `resetsinseconds resetinseconds resetseconds resetafterseconds resetsin resetin resetafter resettime resetsat resetat
+		quotaresetdelay quotaresettimestamp xratelimitreset`,
+	blocks: `blockreason`,
+}, map[string]fieldKind{"": wraps})
 
 const (
 	tooMuch = `exceed*, too long, too large, too big, too many, longer than, larger than, greater than, more than,
 		overflow*, must be, must have, should be, cannot, reduce, maximum, max, limit*, not enough, fit`
 	outputLimit = `max tokens, max new tokens, max completion tokens, max output tokens, maximum tokens, output tokens,
 		completion tokens, maximum output, max gen len, num predict`
-	aLimit       = `limit*, quota*, too many, exceed*, exhausted, allocation, allowance`
+	aLimit      = `limit*, quota*, too many, exceed*, exhausted, allocation, allowance`
+	usageWindow = `weekly, per week, a week, hourly, hour usage, hour limit, hour quota, hour window, hour rolling, 5 hour, five hour, 7 day,
+		seven day, session limit, 每日, 今日, 当日, 每天, 每周, 本周, 每月, 本月, 小时, 用量上限, 使用上限`
+	notFound     = `not found, not exist, doesn t exist, no such, expired, not be found, not find, unable to find, permission, no longer, deleted`
 	serviceFault = `service failed, service is, service unavailable, service error`
 	notThePrompt = `queue, waited`
 )
@@ -56,34 +97,53 @@ const (
 // causeRules are tried in order. What a reply says outranks its status, except
 // where a status has only one meaning.
 var causeRules = []causeRule{
+	onWords(RateLimited, "in flight", "request*, budget"),
 	onStatus(OutOfQuota, 402),
 	onStatus(TooLarge, 413),
 	onStatus(TooSlow, 408, 504, 524),
 	onWords(TooLarge, "request too large, request entity too large, payload too large, body too large, tokens per request"),
-	onWords(OutOfQuota, "per day, daily, tpd, rpd, per month, monthly, a month, calls month, weekly, per week, 每日, 今日, 当日", aLimit+", 上限, 限额"),
+	onWords(OutOfQuota, "per day, daily, tpd, rpd, per month, monthly, a month, calls month, "+usageWindow, aLimit+", usage, 上限, 限额, 限制, 配额, 用尽, 用完").
+		unless("per min*, per second"),
+	onWords(OutOfQuota, "per day, daily, tpd, rpd", aLimit),
+	onWords(RateLimited, "throttling").unless("free, daily").only(429),
 	onWords(RateLimited, "per min*, per second, per hour, rpm, tpm, qps, concurren*, 并发, 频率", aLimit+", reached, 过高, 上限"),
 	onWords(OutOfQuota, `insufficient quota, insufficient balance, insufficient credit*, insufficient fund*,
 		insufficient user quota, credit balance, current quota, usage limit*, spend limit, spending limit, budget exceeded,
 		billing hard limit, billing not active, billing disabled, requires billing, enable billing, billing cycle,
-		key limit exceeded, payment required, arrear*, overdue, 余额不足, 欠费, 额度`),
+		key limit exceeded, payment required, arrear*, overdue, spending cap, spend cap, spend alert, extra usage, usage quota, usage cap,
+		plan limit*, payment method, subscription has expired, plan has expired, trial has expired, free tier of the model, no resource package,
+		余额不足, 欠费, 额度, 充值, 套餐已到期`),
 	onWords(OutOfQuota, "credit, credits, balance, funds, budget", "out of, no, used all, exhausted, depleted, low, enough, purchase, exceeded, recharge").
-		unless("thinking, reasoning"),
+		unless("thinking, reasoning, were charged, was charged, not charged, not be charged, deducted, not billed"),
 	onStatus(Unauthorized, 401),
-	onWords(Unauthorized, "account, organization, access, project", "terminated, suspended, deactivated, been restricted, must be verified"),
-	onWords(Overloaded, "overload*, context size has been exceeded, kv cache is full, out of memory, model not ready"),
+	onWords(Unauthorized, "account, organization, access, project, key, user", "terminated, suspended, deactivated, banned, been restricted, must be verified"),
+	onWords(Unauthorized, `organization policy, org policy, control policy, based policy, explicit deny, unsupported country,
+		your region, your country, your location, ip address, ip not`).unless("rate limit*, too many"),
+	onWords(Overloaded, "overload*, context size has been exceeded, kv cache is full, out of memory, model not ready, "+
+		"no capacity, over capacity, at capacity, capacity exhausted, capacity exceeded, high demand, heavy load, during generation, 负载已饱和, 繁忙, 过载, 访问量过大").
+		unless("service tier capacity, provisioned capacity"),
 	onStatus(RateLimited, 429),
 	onWords(Invalid, `unrecognized request, unknown parameter, unknown field, invalid schema, tool name*, tool use failed,
-		invalid function, item with id, previous response, access the file, guardrail identifier`),
+		invalid function, item with id, previous response, access the file, guardrail identifier, endpoints found that support,
+		endpoints found that can handle`),
+	onWords(Invalid, "file, files, response, cache, cached content, cachedcontent, vector store, thread, assistant, container, conversation, batch, upload, image, url",
+		notFound+", no file, no thread, no assistant").unless("model*, deployment*, api key, requested url, invalid url, upstream response").only(200, 400, 403, 404, 410),
+	onWords(ModelMissing, "no endpoints, no allowed providers, no available channel, 无可用渠道"),
 	onWords(RateLimited, "rate limit*, ratelimit*, throttl*, too many requests, resource exhausted"),
 	onWords(OutOfQuota, "quota, billing").unless("quota project"),
-	onWords(TooSlow, "timed out, took too long, deadline exceeded, timeout error, gateway timeout, request timeout, model timeout"),
+	onWords(TooSlow, "timed out, took too long, deadline exceeded, timeout error, idle timeout, timeout exceeded, read timeout, 超时, gateway timeout, request timeout, model timeout"),
 	onWords(Unauthorized, "api key, apikey, access token, auth token, security token, bearer token, credential*",
 		"invalid api, invalid x api, key invalid, is invalid, not valid, incorrect, wrong, expired, missing, revoked, leaked, disabled, not found"),
 	onWords(Unauthorized, "authentication*, unauthenticated, unauthorized, login fail*, token expired").unless(serviceFault),
 	onWords(Declined, `content filter*, content polic*, content management, usage polic*, responsible ai, moderation, flagged,
 		safety system, safety filter*, safety reasons, prohibited content, inappropriate content, sensitive content, new sensitive, content exists risk,
-		high risk, data inspection, guardrail*, usage guidelines, nsfw, 敏感, 不安全, 违规`).unless(serviceFault),
+		high risk, data inspection, guardrail*, usage guidelines, nsfw, policy violation, sensitive word*, sensitive information,
+		content detected, content safety, content security, content blocked, prompt blocked, prompt injection, jailbreak, refusal, misalignment,
+		harmful, unsafe content, cyber policy, bio policy, safety polic*, safety check*, safety violation, 敏感, 不安全, 违规, 内容审核, 不合规`).
+		unless(serviceFault + ", filter error, filtering system is down"),
+	onWords(Declined, "violat*", "policy, policies, guidelines, terms of, safety"),
 	onWords(TooLarge, outputLimit, "must be at least 1 got").unless("got 0"), // the server worked it out from the prompt
+	onWords(TooLarge, "tokens in request, tokens in the request, request tokens", tooMuch),
 	onWords(Invalid, outputLimit).unless("prompt*, input*, messages, context length exceeded"),
 	onWords(TooLarge, "context length, context window, context size, context limit, n ctx, model len*, seq len*, sequence length, 上下文", tooMuch+", 超*"),
 	onWords(TooLarge, `prompt token*, prompt length, input token*, inputs tokens, input length, prompt is, prompt too, input is,
@@ -96,18 +156,20 @@ var causeRules = []causeRule{
 	onWords(ModelMissing, "model*, deployment*, endpoint*, engine, 模型",
 		`not found, not exist, doesn t exist, no such, unknown model, invalid model, not a valid model, model identifier is invalid,
 		not loaded, no models, not running, not deployed, no endpoints, decommissioned, deprecated model, has been deprecated, retired,
-		no longer available, model is no longer, end of its life, unsupported model, model not supported, model is not supported, model not available, non serverless,
+		no longer available, model is no longer, end of its life, unsupported model, not support model, model not supported, model is not supported, model not available, non serverless,
 		unloaded, no healthy, paused, not servable, on demand throughput, choose different model, 不存在`),
 	onWords(ModelMissing, "no route for"),
 	onWords(Overloaded, "crashed, failed to load model, no connected, temporarily unavailable"),
 	onStatus(ModelMissing, 404, 405, 410),
 	onStatus(Unauthorized, 403, 407, 451),
-	onWords(Unauthorized, "permission denied, permission error, access denied, location is not supported, has been disabled"),
+	onWords(Unauthorized, "permission denied, permission error, not authorized, not have permission, not have access, access denied, location is not supported, has been disabled"),
 	onWords(Unauthorized, "only authorized for, accept the terms, terms acceptance, operation not allowed"),
+	onStatus(RateLimited, 449),
 	onStatus(Overloaded, 409, 423, 424, 425, 498, 499),
-	onStatus(Unreachable, 0, 301, 302, 303, 307, 308),
+	onStatus(Unreachable, 0, 301, 302, 303, 307, 308, 421),
 	onStatus(Overloaded, 500, 502, 503, 529),
-	onWords(Invalid, "invalid request*, invalid argument, invalid param*, bad request, validation*"),
+	onWords(Invalid, "invalid request*, invalid argument, invalid param*, bad request, validation*, invalid prompt, "+
+		"invalid image*, invalid base64, image parse, image too, image file, empty image, unsupported image, failed to download, unsupported param*"),
 }
 
 // echoCues come just before a copy of the request, and upstreamCues just before
@@ -120,8 +182,23 @@ var (
 	upstreamCues = []string{"error", "errors", "exception", "error message", "reason", "returned"}
 )
 
+// pathParts show a word to be a path into the request, and nameCues come just
+// before a name from it. A message that mentions any of requestParts is about the
+// request's shape, whatever else it seems to say.
+var (
+	pathParts    = []string{"properties.", "properties[", "properties/", "tools.", "parameters.", "metadata.", "arguments."}
+	nameCues     = []string{"ool name: ", "ool named ", "ool: ", "he tool ", "unction: ", "unction ", "roperty ", "roperty: ", "ield: ", "rgument: ", "arameter: "}
+	requestParts = phrasesOf("tool, tools, function, functions, schema, property, properties, enum, unknown name, extra field*")
+)
+
+// waitWords put a wait in Chinese into the words below.
+var waitWords = strings.NewReplacer("请在", "wait ", "将在", "wait ", "将于", "wait ", "请等待", "wait ", "个小时", "h", "小时", "h", "分钟", "m", "秒", "s", "天", "d")
+
 // waitCues come just before a wait.
-var waitCues = []string{"again in", "again after", "retry in", "retry after", "reset in", "resets in", "reset after", "available in", "wait for", "wait"}
+var waitCues = []string{
+	"again in", "again after", "retry in", "retry after", "reset in", "resets in", "reset after", "resets after", "available in", "wait for", "wait",
+	"reset at", "resets at", "reset on", "resets on", "again at", "access on", "refresh in", "refreshes in", "limit reached|",
+}
 
 var waitUnits = index(map[time.Duration]string{
 	time.Millisecond: "ms millisecond milliseconds",
@@ -130,6 +207,9 @@ var waitUnits = index(map[time.Duration]string{
 	time.Hour:        "h hr hrs hour hours",
 	24 * time.Hour:   "d day days",
 }, map[string]time.Duration{})
+
+// windowSigns show that a limit beside a count of input may hold the reply too.
+var windowSigns = phrasesOf("model len*, too long, sequence, total")
 
 // tokenSigns show that an error counts in tokens.
 var tokenSigns = phrasesOf("token*, context, model len*")
@@ -160,7 +240,7 @@ var termOf = index(map[string]string{
 
 // clues are tried in order, for each number.
 var clues = slices.Concat(
-	cluesFor(unrelated, "# unit", "vague #", "in # input", "# over number vague", "unit #", "unit limit #"),
+	cluesFor(unrelated, "# unit", "# input unit", "vague #", "in # input", "# over number vague", "unit #", "unit limit #"),
 	cluesFor(ofInput, "# + number over"),
 	cluesFor(ofOutput, "number + # over", "# in output", "# output", "output #"),
 	cluesFor(ofPart, "# in input", "# in tools", "# tools input", "# text input"),

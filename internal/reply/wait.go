@@ -9,22 +9,71 @@ import (
 	"example.com/laneres/internal/scan"
 )
 
-// maxRetryAfter caps a stated wait. No provider's is longer in earnest.
-const maxRetryAfter = 24 * time.Hour
+// The longest stated waits that are meant in earnest.
+const (
+	maxRetryAfter = 24 * time.Hour
+	maxRenewal    = 31 * 24 * time.Hour // of an allowance
+)
 
 // headerWait reads Retry-After and its form in milliseconds. A date is measured
 // from the reply's own Date, since the two clocks may differ.
-func headerWait(header map[string][]string) time.Duration {
+func headerWait(header map[string][]string, sent time.Time) time.Duration {
 	after := headerValue(header, "Retry-After")
 	wait := cmp.Or(parseWait(headerValue(header, "Retry-After-Ms"), time.Millisecond), parseWait(after, time.Second))
 	if wait > 0 || after == "" {
 		return wait
 	}
-	at, sent := httpDate(after), httpDate(headerValue(header, "Date"))
+	return until(httpDate(after), sent)
+}
+
+// headerReset reads the instant at which the whole of a limit is renewed. The
+// headers for requests or tokens alone come on every reply, and are no wait.
+func headerReset(header map[string][]string, sent time.Time) (wait time.Duration) {
+	for name, values := range header {
+		if name = strings.ToLower(name); len(values) > 0 && (name == "x-ratelimit-reset" || strings.HasSuffix(name, "-unified-reset")) {
+			wait = max(wait, untilInstant(values[0], sent))
+		}
+	}
+	return wait
+}
+
+func until(at, sent time.Time) time.Duration {
 	if sent.IsZero() {
 		return 0
 	}
-	return min(max(0, at.Sub(sent)), maxRetryAfter)
+	return min(max(0, at.Sub(sent)), maxRenewal)
+}
+
+var asRFC3339 = strings.NewReplacer(" AT ", "T", " UTC", "Z", " GMT", "Z", " +", "+", " -", "-", " ", "T")
+
+// untilInstant reads an instant from the start of text: Unix time in seconds or
+// milliseconds, or a date and time with its zone. With no zone it is ambiguous.
+func untilInstant(text string, sent time.Time) time.Duration {
+	digits := text[:scan.Skip(text, 0, scan.Digit)]
+	if n, _ := strconv.ParseInt(digits, 10, 64); len(digits) == 10 {
+		return until(time.Unix(n, 0), sent)
+	} else if len(digits) == 13 {
+		return until(time.UnixMilli(n), sent)
+	} else if len(digits) != len("2006") {
+		return 0
+	}
+	text = asRFC3339.Replace(strings.ToUpper(text[:min(len(text), 48)]))
+	for end := len(text); end >= len("2006-01-02T15:04Z"); end-- {
+		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04Z07:00"} {
+			if at, err := time.Parse(layout, text[:end]); err == nil {
+				return until(at, sent)
+			}
+		}
+	}
+	return 0
+}
+
+// parseSpan reads a wait in seconds from a field that may hold an instant instead.
+func parseSpan(text string) time.Duration {
+	if wait := parseWait(text, time.Second); wait < maxRenewal {
+		return wait
+	}
+	return 0
 }
 
 func httpDate(text string) time.Time {
@@ -37,12 +86,13 @@ func httpDate(text string) time.Time {
 }
 
 // textWait reads a wait from a sentence such as "try again in 1m30s".
-func textWait(text string) time.Duration {
-	text = strings.ToLower(text)
+func textWait(text string, sent time.Time) time.Duration {
+	text = waitWords.Replace(strings.ToLower(text))
 	for _, cue := range waitCues {
 		for rest, found := text, true; found; {
 			_, rest, found = strings.Cut(rest, cue)
-			if wait := parseWait(strings.TrimLeft(rest, " :~"), 0); wait > 0 {
+			rest = strings.TrimLeft(rest, " :~|")
+			if wait := cmp.Or(parseWait(strings.TrimPrefix(rest, "about "), 0), untilInstant(rest, sent)); wait > 0 {
 				return wait
 			}
 		}
@@ -70,7 +120,7 @@ func parseWait(text string, bare time.Duration) time.Duration {
 			break
 		}
 		total += amount * float64(unit)
-		text = strings.TrimLeft(text[stop:], " ,")
+		text = strings.TrimPrefix(strings.TrimLeft(text[stop:], " ,"), "and ")
 	}
-	return time.Duration(min(total+0.5, float64(maxRetryAfter)))
+	return time.Duration(min(total+0.5, float64(maxRenewal)))
 }
