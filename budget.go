@@ -23,30 +23,48 @@ type Budget struct {
 type size struct{ tokens, output int }
 
 // A ceiling is a window that a provider stated. The zero value states none.
-type ceiling struct{ tokens int }
+type ceiling struct {
+	tokens    int
+	inputOnly bool // so no reserve comes off it
+}
 
 // mint returns a lane's whole budget for a request.
 func mint(lane *spec, q *Request) Budget {
 	reserve := cmp.Or(q.Output, lane.reserve)
-	return Budget{Lane{lane}, lane.window, reserve, min(lane.window-reserve, cmp.Or(lane.limits.TPM, maxWindow))}
+	if q.MaxOutput > 0 {
+		if reserve = min(q.MaxOutput, lane.reserve); q.Output > 0 {
+			reserve = max(q.Output, min(reserve, lane.window-q.Tokens))
+		}
+	}
+	return Budget{Lane{lane}, lane.window, reserve, min(lane.window-reserve, lane.maxPayload)}
 }
 
 // within returns the budget under a ceiling, if that is lower. Unless the request
 // fixed its output, the reply then gets at most half. The payload may come out
 // negative: nothing fits.
 func (b Budget) within(c ceiling, need size) Budget {
-	if c.tokens > 0 && c.tokens < b.window {
+	if c.tokens == 0 || c.tokens >= b.window {
+		return b
+	}
+	if !c.inputOnly {
 		b.window = c.tokens
 		if need.output == 0 {
 			b.reserve = min(b.reserve, max(1, c.tokens/2))
+		} else {
+			b.reserve = max(need.output, min(b.reserve, c.tokens-need.tokens))
 		}
-		b.payload = min(b.payload, b.room(c))
 	}
+	b.payload = min(b.payload, b.room(c))
 	return b
 }
 
 // room returns the most input that the provider takes, by its own count.
-func (b Budget) room(ceiling) int { return b.window - b.reserve }
+func (b Budget) room(c ceiling) int {
+	if c.inputOnly {
+		return min(c.tokens, b.window-b.reserve)
+	}
+	return b.window - b.reserve
+}
 
 // worstCase returns the most that a call with that payload can cost: the whole
 // reserve, and the input at its dearest rate.
@@ -63,11 +81,11 @@ func (b Budget) Lane() Lane { return b.mintedFor }
 func (b Budget) Window() int { return b.window }
 
 // Reserve returns the most tokens the reply may take: send it as the limit on
-// output. It is the request's Output, if that was set.
+// output. The request's Output and MaxOutput can lower it.
 func (b Budget) Reserve() int { return b.reserve }
 
 // Payload returns the most tokens that may be sent. It is Window less Reserve,
-// until [Decision.Narrow] lowers it.
+// unless the lane's MaxInput or TPM, or [Decision.Narrow], lowers it.
 func (b Budget) Payload() int { return b.payload }
 
 // Fits reports whether a payload of that many tokens may be sent.
@@ -128,6 +146,9 @@ func (d Decision) Narrow(err error, sent int) (Decision, bool) {
 	}
 	this, least, room := overflow{sent, f.Input}, d.size.tokens, budget.room(f.ceiling())
 	payload := this.estimate(room)
+	if f.atLeast {
+		payload = min(payload, sent/2)
+	}
 	if d.overflow.sent > sent {
 		payload = min(payload, this.extrapolate(d.overflow, room))
 	}
@@ -149,7 +170,8 @@ func (d Decision) overflowedBy(f *Failure) (Budget, bool) {
 		return Budget{}, false
 	}
 	budget := d.Budget().within(f.ceiling(), d.size)
-	return budget, f.Input > budget.room(f.ceiling())
+	gaveWay := d.size.output > 0 && budget.reserve < d.budget.reserve && f.Input > f.Window-d.budget.reserve // see MaxOutput
+	return budget, gaveWay || f.Input > budget.room(f.ceiling())
 }
 
 // estimate returns a payload that should fit in room. One overflow cannot tell
@@ -157,8 +179,8 @@ func (d Decision) overflowedBy(f *Failure) (Budget, bool) {
 // way of counting, which calls for scaling. So it subtracts, but stays between
 // the scaled payload and half of that.
 func (o overflow) estimate(room int) int {
-	if room <= 0 {
-		return 0
+	if room <= 0 || room >= o.input {
+		return max(0, room)
 	}
 	hi, lo := bits.Mul64(uint64(o.sent), uint64(room))
 	share, _ := bits.Div64(hi, lo, uint64(o.input)) // under sent, since room < input

@@ -111,3 +111,62 @@ func TestWorkThatCanFitDoesWithinThreeCalls(t *testing.T) {
 		t.Errorf("%d of %d cases fitted, want 99%%", fitted, cases)
 	}
 }
+
+func overflowIn(message string) error { return CheckReply(400, nil, []byte(message)) }
+
+func TestACapOnTheInputIsNoWindow(t *testing.T) {
+	large := Declaration{ID: "a", Cost: Free, Local: true, Window: 400_000, Reserve: 128_000 + 3000}
+	for message, want := range map[string]string{
+		"Input tokens exceed the limit of 250000. The input has 260000 tokens.": "payload 250000, reserve 131000, window 400000",
+		"The context is 250000, and is exceeded by an input of 260000 tokens.":  "payload 125000, reserve 125000, window 250000",
+		"The prompt is too long: 260000 tokens > 250000":                        "payload 125000, reserve 125000, window 250000",
+	} {
+		r := &rig{resolverOf(large), Request{Tokens: 1000, Board: new(Board), MaxAttempts: 1}}
+		narrowed, _ := Must(r.Resolve(background, r.req)).Narrow(overflowIn(message), 260_000)
+		Equal(t, message, narrowed.Budget().String(), want)
+		r.play(script{"a": {overflowIn(message)}})
+		Equal(t, "on the Board", Must(r.Resolve(background, r.req)).Budget().String(), want)
+	}
+}
+
+func TestACountThatIsOnlyAFloorHalvesThePayload(t *testing.T) {
+	d := Must(resolverOf(local).Resolve(background, Request{}))
+	narrowed, _ := d.Narrow(overflowIn("The maximum context length is 4096. You want 1100 output tokens, and the prompt has at least 2997 input tokens."), 2996)
+	Equal(t, "payload", narrowed.Budget().Payload(), 1498)
+}
+
+func TestMaxInputAndMaxOutput(t *testing.T) {
+	r := resolverOf(Declaration{ID: "a", Cost: Free, Local: true, Window: 10_000, Reserve: 4000, MaxInput: 8000})
+	for req, want := range map[*Request]string{
+		{}:                               "payload 6000, reserve 4000",
+		{MaxOutput: 99_999}:              "payload 6000, reserve 4000",
+		{MaxOutput: 3000}:                "payload 7000, reserve 3000",
+		{MaxOutput: 100}:                 "payload 8000, reserve 100",
+		{Output: 500, MaxOutput: 99_999}: "payload 6000, reserve 4000",
+		{Output: 500, MaxOutput: 500}:    "payload 8000, reserve 500",
+		{Output: 500, MaxOutput: 9999, Tokens: 7500}: "payload 7500, reserve 2500",
+		{Output: 500, MaxOutput: 9999, Tokens: 8001}: "holds 8000 tokens of payload",
+		{Output: 500, MaxOutput: 499}:                "MaxOutput is 499, which is less than its Output of 500",
+		{MaxOutput: -1}:                              "MaxOutput must not be negative",
+	} {
+		WantText(t, fmt.Sprint(r.Resolve(background, *req)), want)
+	}
+	d := Must(r.Resolve(background, Request{Output: 500, MaxOutput: 9999, Tokens: 3000}))
+	d, _ = d.Narrow(overflow(3000, 5000), 3000)
+	Equal(t, "a smaller window takes from the reply first", d.Budget().String(), "payload 3000, reserve 2000, window 5000")
+}
+
+func TestEmbeddingLanesKeepTheirRoles(t *testing.T) {
+	embeds := func(id ID, vectors string, roles ...Role) Declaration {
+		return Declaration{ID: id, Cost: Free, Local: true, Window: 512, Embedding: vectors, Roles: roles}
+	}
+	listed := with(local, func(d *Declaration) { d.ID, d.Roles = "listed", []Role{"embed"} })
+	r := resolverOf(local, listed, embeds("a", "small", "embed"), embeds("b", "small", "embed"), embeds("c", "large", "search"))
+	receipt := Must(r.Serve(background, Request{Role: "embed", Tokens: 512, MaxOutput: 9}, script{"a": {OutOfQuota}}.callback()))
+	Equal(t, "calls", called(receipt), "a b")
+	Equal(t, "budget", receipt.Attempts[1].Decision.Budget().String(), "payload 512, reserve 0, window 512")
+	Equal(t, "other roles", Must(r.Name(background, Request{Role: "chat"})).ID(), "local")
+
+	wantError(t, errorOf(New(embeds("a", "small", "embed"), embeds("b", "large", "x", "embed"))), `"b": embedding: is "large", but an earlier lane makes "small" for role "embed"`)
+	wantError(t, errorOf(New(with(local, func(d *Declaration) { d.Embedding, d.MaxInput = "small", -1 }))), "roles: must be listed", "reserve: must be left out", "max_input: must not")
+}

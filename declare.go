@@ -1,6 +1,7 @@
 package laneres
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -53,7 +54,7 @@ func checkCount(lanes int) error {
 
 // faultsOf returns everything that is wrong with the declarations.
 func faultsOf(lanes []Declaration) (faults []fault) {
-	ids := make(map[ID]bool, len(lanes))
+	ids, vectors := make(map[ID]bool, len(lanes)), map[Role]string{}
 	for i := range lanes {
 		d := &lanes[i]
 		report := func(field, problem string) { faults = append(faults, fault{i, field, problem}) }
@@ -64,6 +65,7 @@ func faultsOf(lanes []Declaration) (faults []fault) {
 		}
 		ids[d.ID] = true
 		d.checkNumbers(report)
+		d.checkEmbedding(vectors, report)
 		d.checkForKeys(report)
 	}
 	return faults
@@ -76,17 +78,38 @@ func (d *Declaration) checkNumbers(report func(field, problem string)) {
 	if d.Window < 2 || d.Window > maxWindow {
 		report("window", fmt.Sprintf("is %d; it must be from 2 to %d", d.Window, maxWindow))
 	}
-	if d.Reserve < 1 || d.Window > 0 && d.Reserve >= d.Window {
+	if d.Embedding == "" && (d.Reserve < 1 || d.Window > 0 && d.Reserve >= d.Window) {
 		report("reserve", fmt.Sprintf("is %d; it must be at least 1 and less than the window", d.Reserve))
 	}
-	for i, n := range []int{d.Quality, d.Weight, d.RPM, d.TPM, d.Parallel} {
+	for i, n := range []int{d.MaxInput, d.Quality, d.Weight, d.RPM, d.TPM, d.Parallel} {
 		if n < 0 {
-			report([]string{"quality", "weight", "rpm", "tpm", "parallel"}[i], "must not be negative")
+			report([]string{"max_input", "quality", "weight", "rpm", "tpm", "parallel"}[i], "must not be negative")
 		}
 	}
 	for i, price := range []float64{d.Price.Input, d.Price.Output, d.Price.CachedInput, d.Price.CacheWrite} {
 		if !validAmount(price) {
 			report("price."+[]string{"input", "output", "cached_input", "cache_write"}[i], "must be finite and not negative")
+		}
+	}
+}
+
+// checkEmbedding keeps each role to one kind of vector, since a failover between
+// two would corrupt an index in silence.
+func (d *Declaration) checkEmbedding(vectors map[Role]string, report func(field, problem string)) {
+	if d.Embedding == "" {
+		return
+	}
+	if d.Reserve != 0 {
+		report("reserve", "must be left out of an embedding lane, which has no reply to reserve for")
+	}
+	if len(d.Roles) == 0 {
+		report("roles", "must be listed for an embedding lane")
+	}
+	for _, role := range d.Roles {
+		if vectors[role] = cmp.Or(vectors[role], d.Embedding); vectors[role] != d.Embedding {
+			report("embedding", fmt.Sprintf("is %s, but an earlier lane makes %s for role %s; give each kind of vector its own role",
+				quote(d.Embedding), quote(vectors[role]), quote(string(role))))
+			return
 		}
 	}
 }
@@ -98,6 +121,7 @@ func (d *Declaration) checkForKeys(report func(field, problem string)) {
 		}
 	}
 	check("id", secret.In(string(d.ID)))
+	check("embedding", secret.In(d.Embedding))
 	check("name", secret.In(d.Name))
 	check("roles", slices.ContainsFunc(d.Roles, func(r Role) bool { return secret.In(string(r)) }))
 	check("features", slices.ContainsFunc(d.Features, func(f Feature) bool { return secret.In(string(f)) }))
@@ -127,10 +151,11 @@ func specOf(d *Declaration) *spec {
 		id: d.ID, name: name, cost: d.Cost, local: d.Local,
 		window: d.Window, reserve: d.Reserve, credential: d.Credential,
 		quality: d.Quality, weight: d.Weight, price: d.Price,
-		limits: limit.Limits{RPM: d.RPM, TPM: d.TPM, Parallel: d.Parallel},
-		hash:   hashOf(string(d.ID)),
-		meta:   func(key string) string { return meta[key] },
-		roles:  setOf(d.Roles), features: setOf(d.Features),
+		maxPayload: min(cmp.Or(d.MaxInput, d.Window), cmp.Or(d.TPM, d.Window)),
+		limits:     limit.Limits{RPM: d.RPM, TPM: d.TPM, Parallel: d.Parallel},
+		hash:       hashOf(string(d.ID)),
+		meta:       func(key string) string { return meta[key] },
+		roles:      setOf(d.Roles), features: setOf(d.Features),
 	}
 }
 

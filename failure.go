@@ -30,8 +30,10 @@ type Failure struct {
 	message *error // the provider's words; see hide
 	source  *error // the error that this one stands for; see hide
 
-	noRetry  bool     // the provider said that a retry is useless
-	original *Failure // set in the copy that a turn ends with
+	noRetry   bool     // the provider said that a retry is useless
+	atLeast   bool     // Input is only where the provider stopped counting
+	inputOnly bool     // Window is a cap on the input alone
+	original  *Failure // set in the copy that a turn ends with
 }
 
 // Error gives the cause and the figures.
@@ -87,7 +89,10 @@ func isFinal(err error) bool {
 	return f != nil && f.original != nil
 }
 
-func (f *Failure) ceiling() ceiling { return ceiling{f.Window} }
+// isAnswer reports whether err is what a turn ended with.
+func isAnswer(err error) bool { return isRefusal(err) || isFinal(err) }
+
+func (f *Failure) ceiling() ceiling { return ceiling{f.Window, f.inputOnly} }
 
 // boardWait is the stated wait as the Board keeps it: at most an hour, unless it
 // is the renewal of an allowance.
@@ -183,9 +188,9 @@ func search(err error, match func(error) bool) error {
 // figures of an overflow where they are beyond doubt.
 //
 // The body may be JSON, server-sent events, NDJSON or plain text, and header
-// may be nil. An error inside a 200 is found, so hand it each event of a stream,
-// with status 200: a success costs no allocation. Only an error's own fields
-// are read, never a success's content or an echo of the request.
+// may be nil. An error inside a 200 is found, and so is a finish reason that
+// means a refusal or a fault. It ignores model output and quoted prompts. For an
+// HTTP body, and above all for a stream, [Watch] does this and more.
 func CheckReply(status int, header map[string][]string, body []byte) error {
 	if e := reply.Check(status, header, body); e != nil {
 		return failureOf(status, e)
@@ -194,7 +199,8 @@ func CheckReply(status int, header map[string][]string, body []byte) error {
 }
 
 func failureOf(status int, e *reply.Error) *Failure {
-	f := &Failure{Cause: Cause(e.Cause), Status: status, RetryAfter: e.RetryAfter, Input: e.Input, Window: e.Window}
+	f := &Failure{Cause: Cause(e.Cause), Status: status, RetryAfter: e.RetryAfter, Input: e.Input, Window: e.Window,
+		note: e.Note, noRetry: e.NoRetry, atLeast: e.AtLeast, inputOnly: e.InputOnly}
 	if e.Message != "" {
 		f.message = hide(errors.New(excerpt(e.Message)))
 	}

@@ -72,7 +72,9 @@ type Declaration struct {
 	Cost       Cost              `json:"cost"`
 	Local      bool              `json:"local,omitempty"`      // the work does not leave this device
 	Window     int               `json:"window"`               // the context window, in tokens; at most 2^30
-	Reserve    int               `json:"reserve"`              // the most tokens a reply may take; 1 to Window-1
+	Reserve    int               `json:"reserve"`              // the most tokens a reply may take; 1 to Window-1, or 0 with Embedding
+	MaxInput   int               `json:"max_input,omitempty"`  // the provider's own cap on the prompt; 0: none
+	Embedding  string            `json:"embedding,omitempty"`  // names the vectors that the lane makes, if it does
 	Credential CredentialID      `json:"credential,omitempty"` // empty: no key is needed
 	Roles      []Role            `json:"roles,omitempty"`      // empty: every role
 	Features   []Feature         `json:"features,omitempty"`
@@ -96,6 +98,8 @@ type spec struct {
 	cost            Cost
 	local           bool
 	window, reserve int
+	maxPayload      int           // by its cap on the input, and its TPM
+	embedding       map[Role]bool // the roles that are for embedding lanes alone; nil in those lanes
 	credential      CredentialID
 	quality, weight int
 	price           Price
@@ -109,7 +113,9 @@ type spec struct {
 
 func (s *spec) needsConsent() bool { return !s.local || s.cost != Free }
 
-func (s *spec) serves(role Role) bool { return len(s.roles) == 0 || s.roles[role] }
+func (s *spec) serves(role Role) bool {
+	return (len(s.roles) == 0 || s.roles[role]) && !s.embedding[role]
+}
 
 func (s *spec) limited() bool { return s.limits != limit.Limits{} }
 

@@ -108,7 +108,7 @@ func (p *parser) lane(m scan.Member) {
 	p.places = append(p.places, places)
 }
 
-const laneFields = "id, name, cost, local, window, reserve, credential, roles, features, quality, price, weight, rpm, tpm, parallel, meta"
+const laneFields = "id, name, cost, local, window, reserve, max_input, embedding, credential, roles, features, quality, price, weight, rpm, tpm, parallel, meta"
 
 // field reads one field of a lane, and reports whether there is such a field.
 func (p *parser) field(d *Declaration, field string, m scan.Member) bool {
@@ -136,6 +136,10 @@ func (p *parser) field(d *Declaration, field string, m scan.Member) bool {
 		decode(p, m, field, &d.Quality, whole)
 	case "weight":
 		decode(p, m, field, &d.Weight, whole)
+	case "max_input":
+		decode(p, m, field, &d.MaxInput, whole)
+	case "embedding":
+		decode(p, m, field, &d.Embedding, text)
 	case "rpm":
 		decode(p, m, field, &d.RPM, whole)
 	case "tpm":

@@ -32,7 +32,11 @@ type Request struct {
 	Tokens int
 	// Output is how many tokens the reply needs, and becomes the budget's
 	// reserve. A lane with a smaller Reserve is refused. 0: the lane's Reserve.
-	Output     int
+	Output int
+	// MaxOutput is the most that the reply may take, such as a client's max_tokens.
+	// It lowers the reserve and refuses no lane. With Output too, the reserve is as
+	// much of it as fits. 0: no ceiling.
+	MaxOutput  int
 	Needs      []Feature // features that the lane must have
 	MinQuality int       // a weaker lane is refused
 
@@ -68,10 +72,13 @@ func Only(ids ...ID) func(ID) bool {
 }
 
 func (q *Request) check() error {
-	for i, n := range [...]int64{int64(q.Tokens), int64(q.Output), int64(q.MinQuality), int64(q.Timeout), int64(q.Idle), int64(q.Linger), int64(q.MaxAttempts)} {
+	for i, n := range [...]int64{int64(q.Tokens), int64(q.Output), int64(q.MaxOutput), int64(q.MinQuality), int64(q.Timeout), int64(q.Idle), int64(q.Linger), int64(q.MaxAttempts)} {
 		if n < 0 {
-			return fmt.Errorf("laneres: Request.%s must not be negative", [...]string{"Tokens", "Output", "MinQuality", "Timeout", "Idle", "Linger", "MaxAttempts"}[i])
+			return fmt.Errorf("laneres: Request.%s must not be negative", [...]string{"Tokens", "Output", "MaxOutput", "MinQuality", "Timeout", "Idle", "Linger", "MaxAttempts"}[i])
 		}
+	}
+	if q.MaxOutput > 0 && q.MaxOutput < q.Output {
+		return fmt.Errorf("laneres: Request.MaxOutput is %d, which is less than its Output of %d", q.MaxOutput, q.Output)
 	}
 	if q.Work > Bounded {
 		return fmt.Errorf("laneres: Request.Work is %d, which is neither Open nor Bounded", uint8(q.Work))

@@ -3,6 +3,7 @@ package laneres
 import (
 	"context"
 	"errors"
+	"maps"
 	"math/rand/v2"
 	"slices"
 )
@@ -35,11 +36,16 @@ func New(lanes ...Declaration) (*Resolver, error) {
 
 func build(lanes []Declaration) *Resolver {
 	r := &Resolver{lanes: make([]*spec, len(lanes)), byID: make(map[ID]*spec, len(lanes))}
-	holders := map[CredentialID]*spec{}
+	holders, embedding := map[CredentialID]*spec{}, map[Role]bool{}
 	for i := range lanes {
 		lane := specOf(&lanes[i])
 		if other := holders[lane.credential]; other != nil {
 			other.sharesKey, lane.sharesKey = true, true
+		}
+		if lanes[i].Embedding == "" {
+			lane.embedding = embedding
+		} else {
+			maps.Copy(embedding, lane.roles)
 		}
 		holders[lane.credential], r.limited = lane, r.limited || lane.limited()
 		r.lanes[i], r.byID[lane.id] = lane, lane

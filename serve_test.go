@@ -571,3 +571,20 @@ func TestRetriesArePaced(t *testing.T) {
 		Equal(t, "from one a second, and rising", retries[1]-retries[0] > 600*time.Millisecond && retries[499]-retries[498] == 4*time.Millisecond, true)
 	})
 }
+
+func TestAProviderMayForbidARetry(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := &rig{resolverOf(local), Request{Tokens: 1}}
+		Equal(t, "calls", r.play(script{"local": {CheckReply(503, map[string][]string{"x-should-retry": {"false"}}, nil)}}), "local")
+	})
+}
+
+func TestAnAllowanceWithAKnownResetIsWaitedFor(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, _ func(error)) {
+		r.req.Configured = Only("a")
+		_, err := r.serve(script{"a": {&Failure{Cause: OutOfQuota, RetryAfter: 5 * time.Hour}}}.callback())
+		for _, refusal := range []*Refusal{ErrorAs[*Refusal](t, err), r.row("a").Refusal} {
+			Equal(t, "remedy", fmt.Sprint(refusal.Remedy, time.Until(refusal.RetryAt)), "wait 5h0m0s")
+		}
+	})
+}
