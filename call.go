@@ -28,6 +28,7 @@ type Call struct {
 	wanted   int  // the size of a Spend that found the lane or the wallet busy
 	clock    watchdog
 	purse
+	replies
 
 	// Set when the callback has returned.
 	ended  time.Time // on the real clock
@@ -37,7 +38,7 @@ type Call struct {
 
 func newCall(d Decision, l *lease, q *Request, tokens int, timeout time.Duration) *Call {
 	c := &Call{lease: l, now: q.Now, timeout: q.Timeout, idle: q.Idle, attempt: Attempt{Decision: d, Sent: q.Tokens, Outcome: Abandoned}}
-	if c.clock.left, c.covered = timeout, tokens; q.charges(c.Lane().spec) {
+	if c.clock.limit, c.clock.left, c.covered = timeout, timeout, tokens; q.charges(c.Lane().spec) {
 		c.wallet = q.Wallet.Hold
 	}
 	return c
@@ -139,30 +140,43 @@ func (c *Call) advance() {
 	c.restartClock()
 }
 
+// A watchdog cancels a call that stays silent for too long. It pauses while a
+// watched body is waiting for its reader.
+type watchdog struct {
+	timer         *time.Timer
+	limit, left   time.Duration // a limit of 0 is none
+	since         time.Time     // zero while it is not running
+	bodies, reads int           // unfinished, and waiting
+	expired       bool
+}
+
 func (c *Call) restartClock() {
-	if c.clock.left = c.timeout; c.attempt.committed {
-		c.clock.left = c.idle
+	w := &c.clock
+	if w.limit = c.timeout; c.attempt.committed {
+		w.limit = c.idle
 	}
+	w.pause()
+	w.left = w.limit
 	c.runClock()
 }
 
-// A watchdog cancels a call that stays silent for too long.
-type watchdog struct {
-	timer   *time.Timer
-	left    time.Duration // 0: no limit
-	expired bool
-}
-
+// runClock starts or pauses the watchdog, as the call's state requires.
 func (c *Call) runClock() {
 	switch w := &c.clock; {
-	case w.left == 0 || !c.open:
-		if w.timer != nil {
-			w.timer.Stop()
-		}
+	case w.limit == 0 || !c.open || w.bodies > 0 && w.reads == 0:
+		w.pause()
 	case w.timer == nil:
-		w.timer = time.AfterFunc(w.left, c.stall)
-	default:
+		w.timer, w.since = time.AfterFunc(w.left, c.stall), time.Now()
+	case w.since.IsZero():
 		w.timer.Reset(w.left)
+		w.since = time.Now()
+	}
+}
+
+func (w *watchdog) pause() {
+	if !w.since.IsZero() {
+		w.timer.Stop()
+		w.left, w.since = w.left-time.Since(w.since), time.Time{}
 	}
 }
 
@@ -195,7 +209,7 @@ func (c *Call) callBack(turn context.Context, callback func(context.Context, *Ca
 		c.open = false
 		c.runClock()
 	})
-	return callback(c.ctx, c)
+	return callback(context.WithValue(c.ctx, callKey{}, c), c)
 }
 
 func (c *Call) endedAt() time.Time {
@@ -208,41 +222,51 @@ func (c *Call) endedAt() time.Time {
 // classify sets the attempt's outcome from the callback's error.
 func (c *Call) classify(turn context.Context, err error) error {
 	a := &c.attempt
-	if err == nil {
+	if err == nil && !c.broken {
 		if a.Outcome = Succeeded; !a.committed {
 			a.FirstOutput = a.Took
 		}
 		return nil
 	}
 	if over := ended(turn); over != nil {
-		c.silent = over == context.DeadlineExceeded && !c.progress
+		c.silent = over == context.DeadlineExceeded && !c.progress && c.failure == nil
 		return over
 	}
-	first := search(err, func(e error) bool { return isSkip(e) || holdsCause(e) && !isFinal(e) })
-	if s, ok := first.(*skip); ok {
+	if s, ok := search(err, isSkip).(*skip); ok {
 		if !a.committed {
 			a.Outcome, c.skip = Skipped, s
 		}
 		return err
 	}
-	if c.clock.expired { // the timeout is in the error too, but a refusal must stop the turn
-		first = search(err, func(e error) bool { return holdsCause(e) && errors.Is(e, Declined) })
-	}
-	if a.Failure = failureFrom(first, err); isFinal(first) {
-		a.Failure = nil
-	} else if c.clock.expired && first == nil {
-		a.Failure = &Failure{Cause: TooSlow}
-		if !errors.Is(err, context.Canceled) { // or it would pass for the client's doing
-			a.Failure.source = hide(err)
-		}
-	}
-	if a.Failure == nil {
+	if a.Failure = c.blame(err); a.Failure == nil {
 		return err
 	}
 	if a.Outcome = Failed; a.committed {
 		a.Outcome = Interrupted
 	}
 	return a.Failure.final()
+}
+
+// blame returns the lane's failure, given the callback's error, or nil if the
+// error is the caller's own or a nested turn's.
+func (c *Call) blame(err error) *Failure {
+	own := func(e error) bool { return holdsCause(e) && !isFinal(e) }
+	if !c.clock.expired {
+		if f := failureFrom(search(err, own), err); f != nil || search(err, isAnswer) != nil {
+			return f
+		}
+		return c.failure
+	}
+	// After a timeout the error says little, but a refusal must still stop the turn.
+	if declined := search(err, func(e error) bool { return holdsCause(e) && errors.Is(e, Declined) }); isFinal(declined) {
+		return nil
+	} else if declined != nil {
+		return failureFrom(declined, err)
+	}
+	if errors.Is(err, context.Canceled) { // or it would pass for the client's doing
+		err = nil
+	}
+	return cmp.Or(c.failure, &Failure{Cause: TooSlow, source: hide(err)})
 }
 
 // ended is ctx.Err, but does not wait for the context's timer: a dial can time
@@ -258,8 +282,8 @@ func (c *Call) movesOn() bool {
 	return c.attempt.Outcome == Skipped || c.attempt.Outcome == Failed && c.attempt.Failure.Cause != Declined
 }
 
-// failure returns the call's failure or the one in its Skip, which may have no Cause.
-func (c *Call) failure() *Failure {
+// reported returns the call's failure or the one in its Skip, which may have no Cause.
+func (c *Call) reported() *Failure {
 	if c.skip == nil {
 		return c.attempt.Failure
 	}
@@ -268,7 +292,7 @@ func (c *Call) failure() *Failure {
 
 // verdict says why the turn moved on from the call.
 func (c *Call) verdict() verdict {
-	f := c.failure()
+	f := c.reported()
 	if f.Cause == 0 {
 		return c.skip.verdict
 	}

@@ -137,9 +137,8 @@ func (l *lease) accept(a *Attempt) {
 	}
 }
 
-// release ends the lease. The attempt is nil if no call was made, and silent says
-// that the call met the turn's deadline with no sign of life.
-func (l *lease) release(a *Attempt, silent bool, real time.Time) {
+// release ends the lease. The call may be nil if it was not started.
+func (l *lease) release(c *Call, real time.Time) {
 	l.board.mu.Lock()
 	defer l.board.mu.Unlock()
 	meter := &l.account.meter
@@ -148,7 +147,8 @@ func (l *lease) release(a *Attempt, silent bool, real time.Time) {
 		meter.Cancel(l.need, real)
 		return
 	}
-	if meter.End(); a.Usage != (Usage{}) || a.Sent == 0 { // as it is if Spend refused the payload
+	a := &c.attempt
+	if meter.End(); a.Usage.valid() && !c.unmetered || a.Sent == 0 { // as it is if Spend refused the payload
 		meter.Recount(l.entry, l.need.Limits, a.Usage.tokens(), real)
 	}
 	switch now := a.Start.Add(a.Took); {
@@ -157,7 +157,7 @@ func (l *lease) release(a *Attempt, silent bool, real time.Time) {
 		l.lane.stream.Accept(l.conclude(onStream, now), now)
 	case a.Failure != nil:
 		l.failed(a, a.Failure, real)
-	case silent && a.Took >= max(5*time.Second, 2*l.lane.latency.Usual()):
+	case c.silent && a.Took >= max(5*time.Second, 2*l.lane.latency.Usual()):
 		l.failed(a, &Failure{Cause: TooSlow}, real)
 	}
 	for kind := range breakers {

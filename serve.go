@@ -83,10 +83,10 @@ func (t *turn) release() {
 		if l.started {
 			c.attempt.Usage, c.attempt.Charge = c.bill()
 		}
-		l.release(&c.attempt, c.silent, c.endedAt())
+		l.release(c, c.endedAt())
 		c.settle()
 	case l != nil:
-		l.release(nil, false, time.Now())
+		l.release(nil, time.Now())
 	}
 }
 

@@ -227,7 +227,7 @@ const (
 // backoff returns how long to leave a lane after the turn's nth call to it, or
 // false if it is worth no more.
 func (t *turn) backoff(c *Call, n int) (time.Duration, bool) {
-	f := c.failure()
+	f := c.reported()
 	unlimited := f.Cause == RateLimited && c.attempt.Outcome == Failed
 	switch {
 	case !f.Cause.facts().retry && c.wanted == 0 || f.noRetry || n >= callsPerLane && !unlimited:

@@ -7,6 +7,8 @@ import (
 	"math"
 	"sync"
 	"time"
+
+	"example.com/laneres/internal/reply"
 )
 
 // A Wallet keeps a cap on spending, in the currency of the lanes' prices. Before
@@ -141,11 +143,12 @@ func walletVerdict(err error, worst float64) verdict {
 
 // A purse is one call's money.
 type purse struct {
-	wallet  func(context.Context, float64) (func(float64), error) // its Hold; nil: none
-	holds   []hold
-	held    float64
-	covered int    // the size that is held for, and counted toward the TPM
-	used    *Usage // as the callback gave it
+	wallet    func(context.Context, float64) (func(float64), error) // its Hold; nil: none
+	holds     []hold
+	held      float64
+	covered   int    // the size that is held for, and counted toward the TPM
+	used      *Usage // as the callback gave it
+	unmetered bool   // a watched reply gave none
 }
 
 type hold struct {
@@ -182,25 +185,40 @@ func (c *Call) hold(ctx context.Context, tokens int) verdict {
 }
 
 // Used gives the tokens that the call used in all, by the provider's count. They
-// set its charge, and correct its share of the TPM. A Usage that is empty or has
-// a negative count says nothing, and the call is charged its worst case.
-func (c *Call) Used(u Usage) { c.update(func() { c.used = &u }) }
+// replace what [Watch] read, set its charge, and correct its share of the TPM. An
+// empty Usage says nothing, and one with a negative count is charged the worst case.
+func (c *Call) Used(u Usage) {
+	if u != (Usage{}) {
+		c.update(func() { c.used = &u })
+	}
+}
 
-// bill returns an ended call's usage, if that is known, and its charge.
+// bill returns an ended call's usage, as far as that is known, and its charge.
 func (c *Call) bill() (Usage, float64) {
-	a := &c.attempt
-	size := c.covered
+	a, price, size := &c.attempt, c.Lane().Price(), c.covered
 	if c.spent {
 		size = a.Sent
 	}
-	unanswered := a.Outcome == Skipped || a.Outcome == Failed && a.Failure.Cause != TooSlow
-	switch {
-	case c.used != nil && c.used.valid():
-		return *c.used, c.Lane().Price().OfUsage(*c.used)
-	case unanswered && !c.progress:
+	worst := c.Budget().worstCase(size)
+	if c.used != nil {
+		if !c.used.valid() {
+			return Usage{}, worst
+		}
+		return *c.used, price.OfUsage(*c.used)
+	}
+	var sum reply.Usage
+	for _, b := range c.bills {
+		sum, c.unmetered = sum.Plus(b.usage), c.unmetered || !b.known
+	}
+	switch usage := Usage(sum); {
+	case c.unmetered:
+		return usage, max(worst, price.OfUsage(usage))
+	case usage.valid():
+		return usage, price.OfUsage(usage)
+	case !c.progress && (a.Outcome == Skipped || a.Outcome == Failed && a.Failure.Cause != TooSlow):
 		return Usage{}, 0
 	}
-	return Usage{}, c.Budget().worstCase(size)
+	return Usage{}, worst
 }
 
 // settle shares the call's charge among its holds.
