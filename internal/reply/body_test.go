@@ -59,6 +59,7 @@ var bodies = []struct {
 	{sse, "\uFEFF: hello\n\nx-trace: a b\n" + word + stop + "data: {\"usage", "", 0},
 	{sse, word + strings.TrimSpace(stop), "", 0},
 	{sse, word + "data: [DONE]", "", 0},
+	{sse, word + stop + "data", "", 0},
 	{sse, "data: {\"choices\":\ndata: [{\"finish_reason\":\"stop\"}]}\n\n", "", 0},
 	{sse, events("any", `{"dialect":1}`), "", 0},
 	{sse, events(`{"type":"message_start"}`, `{"type":"message_stop"}`), "", 0},

@@ -65,7 +65,7 @@ func (r *reading) take(text []byte) {
 		case "event":
 			event = eventKind(value)
 		case "data":
-			value, rest = wholeData(text[len("data:"):], value, rest)
+			value, rest = wholeData(text[min(len(line), len("data:")):], value, rest)
 			r.document(value, event)
 			event = ""
 		case "error":
