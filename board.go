@@ -9,6 +9,7 @@ import (
 
 	"example.com/laneres/internal/breaker"
 	"example.com/laneres/internal/limit"
+	"example.com/laneres/internal/safe"
 )
 
 // A Board is what the turns of one process share: which lanes are failing, how
@@ -156,7 +157,7 @@ func (b *Board) enter(id ID, name string, real time.Time) (*laneState, *account)
 		b.lanes[id] = l
 	}
 	if a == nil {
-		a = &account{name: shown(name)}
+		a = &account{name: safe.Shown(name)}
 		l.accounts[key] = a
 		b.accounts++
 	}

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
+
+	"example.com/laneres/internal/safe"
 )
 
 // A Budget is how many tokens one request may use on one lane.
@@ -101,7 +103,7 @@ func (b Budget) Admit(lane ID, tokens int) error {
 	case b.mintedFor.spec == nil:
 		return errors.New("laneres: the zero Budget admits nothing; get one from a Decision")
 	case lane != b.mintedFor.ID():
-		return fmt.Errorf("laneres: this budget is for lane %s, not %s", b.mintedFor, quote(string(lane)))
+		return fmt.Errorf("laneres: this budget is for lane %s, not %s", b.mintedFor, safe.Quote(string(lane)))
 	case tokens < 0:
 		return fmt.Errorf("laneres: cannot spend %d tokens", tokens)
 	case !b.Fits(tokens):

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"example.com/laneres/internal/safe"
 	"example.com/laneres/internal/scan"
 )
 
@@ -101,7 +102,7 @@ func (c *Consent) UnmarshalText(text []byte) error {
 	if !ok {
 		*c = Consent{}
 		return fmt.Errorf(`laneres: %s is not a consent (use unasked, local-only, or granted [for "SCOPE"] [until RFC-3339-TIME])`,
-			quote(string(text)))
+			safe.Quote(string(text)))
 	}
 	*c = parsed
 	return nil

@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+
+	"example.com/laneres/internal/safe"
 )
 
 // A Decision is the lane that serves a request, with its budget and the reasons
@@ -66,10 +68,13 @@ func (d Decision) skippedText() string {
 }
 
 // brief is one item in a list of what happened to lanes.
-func brief(lane Lane, what string) string { return printable(string(lane.ID())) + " (" + what + ")" }
+func brief(lane Lane, what string) string {
+	return safe.Printable(string(lane.ID())) + " (" + what + ")"
+}
 
 // listOf joins the first few items, and counts the rest.
 func listOf[T any](items []T, text func(T) string) string {
+	const few = 8
 	var parts []string
 	for _, item := range items[:min(len(items), few)] {
 		parts = append(parts, text(item))

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"example.com/laneres/internal/limit"
+	"example.com/laneres/internal/safe"
 	"example.com/laneres/internal/secret"
 )
 
@@ -29,7 +30,7 @@ type fault struct {
 func (f fault) describe(lanes []Declaration) string {
 	lane := fmt.Sprintf("lane %d", f.lane+1)
 	if id := string(lanes[f.lane].ID); id != "" && f.field != "id" || f.problem == repeatedID {
-		lane += ` "` + strings.Trim(shown(id), `"`) + `"`
+		lane += ` "` + strings.Trim(safe.Shown(id), `"`) + `"`
 	}
 	if f.field == "" {
 		return lane + ": " + f.problem
@@ -108,7 +109,7 @@ func (d *Declaration) checkEmbedding(vectors map[Role]string, report func(field,
 	for _, role := range d.Roles {
 		if vectors[role] = cmp.Or(vectors[role], d.Embedding); vectors[role] != d.Embedding {
 			report("embedding", fmt.Sprintf("is %s, but an earlier lane makes %s for role %s; give each kind of vector its own role",
-				quote(d.Embedding), quote(vectors[role]), quote(string(role))))
+				safe.Quote(d.Embedding), safe.Quote(vectors[role]), safe.Quote(string(role))))
 			return
 		}
 	}
@@ -136,7 +137,7 @@ func (d *Declaration) checkForKeys(report func(field, problem string)) {
 	}
 	slices.Sort(pasted)
 	for _, name := range pasted {
-		report("meta."+shown(name), pastedKey)
+		report("meta."+safe.Shown(name), pastedKey)
 	}
 }
 

@@ -3,6 +3,8 @@ package laneres
 import (
 	"fmt"
 	"strings"
+
+	"example.com/laneres/internal/safe"
 )
 
 // An enum prints and parses the values of one small integer type.
@@ -52,7 +54,7 @@ func (e enum[T]) unmarshal(v *T, text []byte) error {
 		}
 	}
 	known := strings.Fields(strings.Join(e.names, " "))
-	return fmt.Errorf("unknown %s %s (use one of: %s)", e.kind, quote(string(text)), strings.Join(known, ", "))
+	return fmt.Errorf("unknown %s %s (use one of: %s)", e.kind, safe.Quote(string(text)), strings.Join(known, ", "))
 }
 
 // The text form of every enum is its name in kebab case, without the type's

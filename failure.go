@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.com/laneres/internal/reply"
+	"example.com/laneres/internal/safe"
 )
 
 // A Failure is a lane's failure to answer one call. *Failure is an error, and
@@ -67,7 +68,7 @@ func (f *Failure) Detail() string {
 	if f == nil || f.message == nil && f.source == nil {
 		return ""
 	}
-	return excerpt(reveal(cmp.Or(f.message, f.source)).Error())
+	return safe.Excerpt(reveal(cmp.Or(f.message, f.source)).Error())
 }
 
 // Is reports whether target is the failure's Cause, or the failure of which
@@ -202,7 +203,7 @@ func failureOf(status int, e *reply.Error) *Failure {
 	f := &Failure{Cause: Cause(e.Cause), Status: status, RetryAfter: e.RetryAfter, Input: e.Input, Window: e.Window,
 		note: e.Note, noRetry: e.NoRetry, atLeast: e.AtLeast, inputOnly: e.InputOnly}
 	if e.Message != "" {
-		f.message = hide(errors.New(excerpt(e.Message)))
+		f.message = hide(errors.New(safe.Excerpt(e.Message)))
 	}
 	return f
 }
@@ -257,4 +258,22 @@ func (s *skip) Unwrap() error { return reveal(s.source) }
 func isSkip(err error) bool {
 	_, ok := err.(*skip)
 	return ok
+}
+
+// hide keeps err, whose text may hold a key, out of reach of fmt. No verb
+// follows a pointer to an interface, not even in a field that fmt reads by
+// reflection and so without calling a method.
+func hide(err error) *error {
+	if err == nil {
+		return nil
+	}
+	hidden := err
+	return &hidden
+}
+
+func reveal(hidden *error) error {
+	if hidden == nil {
+		return nil
+	}
+	return *hidden
 }

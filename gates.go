@@ -1,5 +1,7 @@
 package laneres
 
+import "example.com/laneres/internal/safe"
+
 // gates returns the verdict of the first gate that refuses a lane, or else of
 // the last. No later gate is asked about a refused lane.
 func (s *selection) gates(lane *spec) verdict {
@@ -28,7 +30,7 @@ func (s *selection) configured(lane *spec) verdict {
 	}
 	for _, feature := range s.Needs {
 		if !lane.features[feature] {
-			return refused(MissingFeature, figures{word: quote(string(feature))})
+			return refused(MissingFeature, figures{word: safe.Quote(string(feature))})
 		}
 	}
 	switch payload := mint(lane, &s.Request).payload; {
@@ -45,13 +47,13 @@ func (s *selection) configured(lane *spec) verdict {
 // permitted asks whether the user, the caller's policy and the wallet allow it.
 func (s *selection) permitted(lane *spec) verdict {
 	if reason := s.withoutConsent(lane); reason == OutOfScope {
-		return refused(reason, figures{word: quote(s.Scope)})
+		return refused(reason, figures{word: safe.Quote(s.Scope)})
 	} else if reason != 0 {
 		return verdict{reason: reason}
 	}
 	if s.Policy != nil {
 		if err := s.Policy(s.ctx, Lane{lane}); err != nil {
-			return verdict{reason: AgainstPolicy, figures: figures{word: ": " + quote(err.Error())}, source: hide(err)}
+			return verdict{reason: AgainstPolicy, figures: figures{word: ": " + safe.Quote(err.Error())}, source: hide(err)}
 		}
 	}
 	if s.charges(lane) {

@@ -2,8 +2,10 @@ package laneres
 
 import (
 	"cmp"
+	"errors"
 
 	"example.com/laneres/internal/limit"
+	"example.com/laneres/internal/safe"
 )
 
 type (
@@ -159,9 +161,9 @@ func (l Lane) Meta(key string) string { return l.get().meta(key) }
 // String returns the lane's name, and its ID if that differs, fit for one line.
 func (l Lane) String() string {
 	if id := string(l.ID()); id != l.Name() {
-		return printable(l.Name()) + " (" + printable(id) + ")"
+		return safe.Printable(l.Name()) + " (" + safe.Printable(id) + ")"
 	}
-	return printable(l.Name())
+	return safe.Printable(l.Name())
 }
 
 // MarshalText returns the lane's ID, which stands for it in JSON and in logs.
@@ -169,3 +171,6 @@ func (l Lane) MarshalText() ([]byte, error) { return []byte(l.ID()), nil }
 
 // UnmarshalJSON always fails: only a [Resolver] makes lanes.
 func (*Lane) UnmarshalJSON([]byte) error { return errSealed }
+
+// errSealed is what decoding into a sealed type returns.
+var errSealed = errors.New("laneres: lanes, budgets and decisions cannot be decoded; get them from a Resolver")

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"example.com/laneres/internal/safe"
 	"example.com/laneres/internal/scan"
 )
 
@@ -94,12 +95,12 @@ func (p *parser) fail(m scan.Member, field, problem string) {
 func (p *parser) lane(m scan.Member) {
 	p.lanes = append(p.lanes, Declaration{})
 	d := &p.lanes[len(p.lanes)-1]
-	places := append(make([]place, 0, few), place{"", m.Offset})
+	places := append(make([]place, 0, 8), place{"", m.Offset})
 	p.object(m, "", strings.ToLower, func(field string, m scan.Member) {
 		if p.field(d, field, m) {
 			places = append(places, place{field, m.Offset})
 		} else {
-			p.fail(m, "", "unknown field "+quote(field)+" (the fields are "+laneFields+")")
+			p.fail(m, "", "unknown field "+safe.Quote(field)+" (the fields are "+laneFields+")")
 		}
 	})
 	if !scan.Begins(m.Value, '{') {
@@ -168,7 +169,7 @@ func (p *parser) price(price *Price, m scan.Member) {
 		case "cache_write":
 			decode(p, m, "price.cache_write", &price.CacheWrite, "a number")
 		default:
-			p.fail(m, "price", "unknown field "+quote(field)+" (the fields are input, output, cached_input, cache_write)")
+			p.fail(m, "price", "unknown field "+safe.Quote(field)+" (the fields are input, output, cached_input, cache_write)")
 		}
 	})
 }
@@ -178,7 +179,7 @@ func (p *parser) meta(m scan.Member) map[string]string {
 	p.object(m, "meta", strings.Clone, func(name string, m scan.Member) {
 		var value string
 		if json.Unmarshal(m.Value, &value) != nil {
-			p.fail(m, "meta."+shown(name), "must be a string")
+			p.fail(m, "meta."+safe.Shown(name), "must be a string")
 		}
 		meta[name] = value
 	})
@@ -203,7 +204,7 @@ func (p *parser) object(object scan.Member, field string, fold func(string) stri
 		var name string
 		decode(p, scan.Member{Value: m.Name, Offset: m.Offset}, field, &name, "named by strings")
 		if name = fold(name); seen[name] {
-			p.fail(m, field, "repeated field "+quote(name))
+			p.fail(m, field, "repeated field "+safe.Quote(name))
 			continue
 		}
 		seen[name] = true
@@ -213,7 +214,7 @@ func (p *parser) object(object scan.Member, field string, fold func(string) stri
 
 func decode[T any](p *parser, m scan.Member, field string, into *T, want string) {
 	if json.Unmarshal(m.Value, into) != nil {
-		p.fail(m, field, "must be "+want+", not "+excerpt(string(m.Value)))
+		p.fail(m, field, "must be "+want+", not "+safe.Excerpt(string(m.Value)))
 	}
 }
 
@@ -226,10 +227,10 @@ func decodeWords[T ~string](p *parser, m scan.Member, field string, into *[]T) {
 		key := [2]string{field, strings.ToLower(strings.Trim(word, " ."))}
 		switch earlier := cmp.Or(p.spellings[key], word); {
 		case word == "" || word != strings.TrimSpace(word):
-			p.fail(m, field, quote(word)+" is empty, or has space around it")
+			p.fail(m, field, safe.Quote(word)+" is empty, or has space around it")
 			return
 		case word != earlier:
-			p.fail(m, field, quote(word)+" is spelt "+quote(earlier)+" earlier in the file, and the two would not match")
+			p.fail(m, field, safe.Quote(word)+" is spelt "+safe.Quote(earlier)+" earlier in the file, and the two would not match")
 			return
 		}
 		p.spellings[key] = word

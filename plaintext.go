@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"example.com/laneres/internal/safe"
 	"example.com/laneres/internal/secret"
 )
 
@@ -31,7 +32,7 @@ func FindPlaintext(source string, content []byte) []Exposure {
 		line += strings.Count(text[counted:key.Start], "\n")
 		counted = key.Start
 		// A clone, so that the name does not keep the text and its keys alive.
-		name := strings.Clone(shown(key.Name))
+		name := strings.Clone(safe.Shown(key.Name))
 		exposures = append(exposures, Exposure{source, name, line, key.Start, key.End - key.Start})
 	})
 	return exposures
@@ -39,12 +40,12 @@ func FindPlaintext(source string, content []byte) []Exposure {
 
 // String says where the key is and what to do, in one line.
 func (e Exposure) String() string {
-	where, what := printable(e.Source), "there is"
+	where, what := safe.Printable(e.Source), "there is"
 	if e.Line > 0 {
 		where += fmt.Sprintf(":%d", e.Line)
 	}
 	if e.Name != "" {
-		what = printable(e.Name) + " holds"
+		what = safe.Printable(e.Name) + " holds"
 	}
 	return fmt.Sprintf("%s: %s a key of %d characters in plain text; move it to the key store, then remove it here", where, what, e.Length)
 }

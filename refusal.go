@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"example.com/laneres/internal/safe"
 )
 
 // A Refusal says why one lane does not serve a request, and what to do about
@@ -67,7 +69,7 @@ func (r *Refusal) fill(blank string) string {
 	case "cost":
 		return costText(r.Lane)
 	case "key":
-		return shown(string(r.Lane.Credential()))
+		return safe.Shown(string(r.Lane.Credential()))
 	case "cause":
 		return r.Cause.facts().sentence
 	case "need":
@@ -88,7 +90,7 @@ func subject(role Role) string {
 	if role == "" {
 		return "this request"
 	}
-	return "role " + printable(string(role))
+	return "role " + safe.Printable(string(role))
 }
 
 func costText(l Lane) string {

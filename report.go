@@ -7,6 +7,8 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+
+	"example.com/laneres/internal/safe"
 )
 
 // A Report is what is known about every lane, for one request.
@@ -105,7 +107,7 @@ func (row Row) note(lastResort bool) string {
 		notes = append(notes, fmt.Sprintf("stated window: %d", row.StatedWindow))
 	}
 	if row.Detail != "" {
-		notes = append(notes, quote(row.Detail))
+		notes = append(notes, safe.Quote(row.Detail))
 	}
 	return strings.Join(notes, "; ")
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/laneres/internal/limit"
+	"example.com/laneres/internal/safe"
 )
 
 // Work says how demanding a request is, which sets the order of the lanes. The
@@ -136,7 +137,7 @@ type Health struct {
 
 // Ready says that a lane is known to work. A [Report] shows the detail, with
 // anything that looks like a key masked.
-func Ready(detail string) Health { return Health{ready: true, detail: excerpt(detail)} }
+func Ready(detail string) Health { return Health{ready: true, detail: safe.Excerpt(detail)} }
 
 // Down says that a lane cannot serve before the instant until. With the zero
 // time, it is down for as long as the caller says so.

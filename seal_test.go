@@ -135,7 +135,8 @@ func TestImportAllowList(t *testing.T) {
 	const pure = `bytes cmp container/heap encoding/json errors fmt iter maps math math/bits slices strconv
 		strings time unicode unicode/utf8 `
 	also := map[string]string{
-		".":               "context hash/maphash io log/slog math/rand/v2 sync sync/atomic text/tabwriter breaker limit reply scan secret",
+		".":               "context hash/maphash io log/slog math/rand/v2 sync sync/atomic text/tabwriter breaker limit reply scan secret safe",
+		"internal/safe":   "scan secret",
 		"internal/reply":  "scan",
 		"internal/secret": "scan",
 	}
