@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/laneres/internal/lanefile"
 	"example.com/laneres/internal/limit"
 	"example.com/laneres/internal/safe"
 	"example.com/laneres/internal/secret"
@@ -18,24 +19,23 @@ const (
 	maxWindow = 1 << 30
 )
 
-var errTooManyLanes = fmt.Errorf("laneres: more than %d lanes, which is the limit", maxLanes)
-
-// A fault is something wrong with one field of the lane at an index.
-type fault struct {
-	lane           int
-	field, problem string
-}
-
-// describe names the lane by its ID, or by its place if the ID will not do.
-func (f fault) describe(lanes []Declaration) string {
-	lane := fmt.Sprintf("lane %d", f.lane+1)
-	if id := string(lanes[f.lane].ID); id != "" && f.field != "id" || f.problem == repeatedID {
-		lane += ` "` + strings.Trim(safe.Shown(id), `"`) + `"`
+// faultError lists faults, each with its lane's ID, or its place if the ID will not do.
+func faultError(faults []lanefile.Fault, lanes []Declaration) error {
+	var errs []error
+	for _, f := range faults[:min(len(faults), lanefile.MaxFaults)] {
+		where := fmt.Sprintf("lane %d", f.Lane+1)
+		if f.Line > 0 {
+			where = fmt.Sprintf("line %d: %s", f.Line, where)
+		}
+		if id := string(lanes[f.Lane].ID); id != "" && f.Field != "id" || f.Problem == repeatedID {
+			where += ` "` + strings.Trim(safe.Shown(id), `"`) + `"`
+		}
+		if f.Field != "" {
+			where += ": " + f.Field
+		}
+		errs = append(errs, errors.New("laneres: "+where+": "+f.Problem))
 	}
-	if f.field == "" {
-		return lane + ": " + f.problem
-	}
-	return lane + ": " + f.field + ": " + f.problem
+	return errors.Join(errs...)
 }
 
 const (
@@ -48,17 +48,19 @@ func checkCount(lanes int) error {
 	case lanes == 0:
 		return errors.New("laneres: no lanes are declared")
 	case lanes > maxLanes:
-		return errTooManyLanes
+		return fmt.Errorf("laneres: more than %d lanes, which is the limit", maxLanes)
 	}
 	return nil
 }
 
 // faultsOf returns everything that is wrong with the declarations.
-func faultsOf(lanes []Declaration) (faults []fault) {
+func faultsOf(lanes []Declaration) (faults []lanefile.Fault) {
 	ids, vectors := make(map[ID]bool, len(lanes)), map[Role]string{}
 	for i := range lanes {
 		d := &lanes[i]
-		report := func(field, problem string) { faults = append(faults, fault{i, field, problem}) }
+		report := func(field, problem string) {
+			faults = append(faults, lanefile.Fault{Lane: i, Field: field, Problem: problem})
+		}
 		if d.ID == "" {
 			report("id", "is missing")
 		} else if ids[d.ID] {
@@ -103,10 +105,11 @@ func (d *Declaration) checkEmbedding(vectors map[Role]string, report func(field,
 	if d.Reserve != 0 {
 		report("reserve", "must be left out of an embedding lane, which has no reply to reserve for")
 	}
-	if len(d.Roles) == 0 {
+	roles := d.roles()
+	if len(roles) == 0 {
 		report("roles", "must be listed for an embedding lane")
 	}
-	for _, role := range d.Roles {
+	for _, role := range slices.Sorted(maps.Keys(roles)) {
 		if vectors[role] = cmp.Or(vectors[role], d.Embedding); vectors[role] != d.Embedding {
 			report("embedding", fmt.Sprintf("is %s, but an earlier lane makes %s for role %s; give each kind of vector its own role",
 				safe.Quote(d.Embedding), safe.Quote(vectors[role]), safe.Quote(string(role))))
@@ -143,27 +146,23 @@ func (d *Declaration) checkForKeys(report func(field, problem string)) {
 
 // specOf copies a valid declaration, sharing no storage with it.
 func specOf(d *Declaration) *spec {
-	name := d.Name
-	if name == "" {
-		name = string(d.ID)
-	}
 	meta := maps.Clone(d.Meta)
 	return &spec{
-		id: d.ID, name: name, cost: d.Cost, local: d.Local,
-		window: d.Window, reserve: d.Reserve, credential: d.Credential,
+		id: d.ID, name: cmp.Or(d.Name, string(d.ID)), cost: d.Cost, local: d.Local,
+		window: d.Window, reserve: d.Reserve, credential: cmp.Or(CredentialID(strings.TrimSpace(string(d.Credential))), d.Credential),
 		quality: d.Quality, weight: d.Weight, price: d.Price,
 		maxPayload: min(cmp.Or(d.MaxInput, d.Window), cmp.Or(d.TPM, d.Window)),
 		limits:     limit.Limits{RPM: d.RPM, TPM: d.TPM, Parallel: d.Parallel},
 		hash:       hashOf(string(d.ID)),
 		meta:       func(key string) string { return meta[key] },
-		roles:      setOf(d.Roles), features: setOf(d.Features),
+		roles:      d.roles(), features: lanefile.WordSet(d.Features),
 	}
 }
 
-func setOf[K comparable](keys []K) map[K]bool {
-	set := make(map[K]bool, len(keys))
-	for _, k := range keys {
-		set[k] = true
+// roles returns the roles as they are matched. None is every role.
+func (d *Declaration) roles() map[Role]bool {
+	if roles := lanefile.WordSet(d.Roles); !roles["*"] {
+		return roles
 	}
-	return set
+	return nil
 }

@@ -4,8 +4,12 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
 	"os"
+	"reflect"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -114,12 +118,17 @@ func TestParseReadsTheLanesFixture(t *testing.T) {
 	want := describe(resolverOf(lanes...))
 	WantText(t, want, "Frontier (frontier) paid false north.key 95 {5 25 0 0} false north-large-3", "payload 184000, reserve 16000")
 	for name, variant := range map[string]string{
-		"as it is":        file,
-		"marshalled":      string(Must(json.Marshal(lanes))),
-		"byte-order mark": "\uFEFF" + file,
-		"CRLF and tabs":   "\r\n" + strings.NewReplacer("\n", "\r\n", "  ", "\t", `": `, `" : `).Replace(file),
-		"other case":      strings.NewReplacer(`"paid"`, `"Paid"`, `"credential"`, `"Credential"`).Replace(file),
-		"escapes":         strings.ReplaceAll(file, `"window"`, `"\u0077indow"`),
+		"comments":                "# mine\n/* \"\n*/" + strings.ReplaceAll(file, "{\n", "{ // it's \"new\n\"_comment\": [1], \"//\": 2,"),
+		"a comment between lanes": `[{"_comment": "hosted"},` + file[1:],
+		"trailing commas":         strings.NewReplacer(`"]`, `",]`, `"}`, `" , }`, "}\n]", "}, /* */\n]").Replace(file),
+		"wrapped":                 `{"$schema": "lanes.schema.json", "_comment": "", "Lanes": ` + file + `,}`,
+		"spaces around names":     strings.NewReplacer(`.key"`, `.key "`, `"chat"`, `" CHAT"`, `"eu"`, `"Eu "`).Replace(file),
+		"as it is":                file,
+		"marshalled":              string(Must(json.Marshal(lanes))),
+		"byte-order mark":         "\uFEFF" + file,
+		"CRLF and tabs":           "\r\n" + strings.NewReplacer("\n", "\r\n", "  ", "\t", `": `, `" : `).Replace(file),
+		"other case":              strings.NewReplacer(`"paid"`, `"Paid"`, `"credential"`, `"Credential"`).Replace(file),
+		"escapes":                 strings.ReplaceAll(file, `"window"`, `"\u0077indow"`),
 	} {
 		Equal(t, name, describe(Must(Parse([]byte(variant)))), want)
 	}
@@ -137,29 +146,62 @@ func TestParseNamesTheLine(t *testing.T) {
 	const open = "[\n{\"id\": \"a\", \"cost\": \"free\",\n\"window\": 10, \"reserve\": 1,\n"
 	key := MadeUpKey("sk-", 48)
 	for text, want := range map[string]string{
-		"":                                      "line 1: the lanes file is empty",
-		"\n{}":                                  "line 2: a lanes file is a JSON array",
-		"[]":                                    "no lanes",
-		"[\n\n7]":                               "line 3: lane 1: must be a JSON object",
-		"[null]":                                "line 1: lane 1: must be a JSON object",
-		"\xff\xfe[\x00]\x00":                    "line 1: the lanes file is not UTF-8",
-		"[\x00]\x00":                            "line 1: the lanes file is not UTF-8",
-		open + "\"name\": \"caf\xe9\"}]":        "line 4: the lanes file is not UTF-8",
-		open + `}]`:                             "line 4: not valid JSON",
-		open + `"weight": 1}] []`:               "line 4: not valid JSON",
-		open + `"weight": 1`:                    "line 4: not valid JSON",
-		open + `"credentail": "k"}]`:            `line 4: lane 1 "a": unknown field "credentail"`,
-		open + `"Window": 20}]`:                 `line 4: lane 1 "a": repeated field "window"`,
-		open + `"price": {"in": 1}}]`:           `line 4: lane 1 "a": price: unknown field "in"`,
-		open + `"price": 3}]`:                   `line 4: lane 1 "a": price: must be a JSON object`,
-		open + `"price": {"input": -1}}]`:       `line 4: lane 1 "a": price.input: must be finite`,
-		open + `"meta": {"m": "1", "m": "2"}}]`: `line 4: lane 1 "a": meta: repeated field "m"`,
-		open + `"meta": {"m": 1}}]`:             `line 4: lane 1 "a": meta.m: must be a string`,
-		open + `"quality": 1.5}]`:               `line 4: lane 1 "a": quality: must be a whole number, such as 4096, not 1.5`,
-		open + `"roles": "chat"}]`:              `line 4: lane 1 "a": roles: must be an array of strings`,
-		open + `"local": "` + key + `"}]`:       `line 4: lane 1 "a": local: must be true or false`,
-		open + `"` + key + `": 1}]`:             `line 4: lane 1 "a": unknown field "[masked]"`,
-		open + `"credential": "` + key + `"}]`:  `line 4: lane 1 "a": credential: holds`,
+		"":                                    "line 1: the lanes file is empty",
+		"\n{}":                                "line 2: a lanes file is a JSON array",
+		"[]":                                  "no lanes",
+		"[\n\n7]":                             "line 3: lane 1: must be a JSON object",
+		"[null]":                              "line 1: lane 1: must be a JSON object",
+		"\xff\xfe[\x00]\x00":                  "line 1: the lanes file is not UTF-8",
+		"[\x00]\x00":                          "line 1: the lanes file is not UTF-8",
+		open + "\"name\": \"caf\xe9\"}]":      "line 4: the lanes file is not UTF-8",
+		open + `,}]`:                          "line 4: not valid JSON: a value is missing, or there is a comma too many",
+		open + `“name”: 1}]`:                  "line 4: not valid JSON: it has curly quotes",
+		open + "\"name\": \"a”}\n]":           "line 4: not valid JSON: it has curly quotes",
+		open + `'name': 1}]`:                  "single quotes",
+		open + `name: 1}]`:                    "a field's name needs double quotes",
+		open + `"name" 1}]`:                   "a colon is missing",
+		open + `"local": True}]`:              "text needs double quotes",
+		open + `"name": "C:\models"}]`:        "must be doubled",
+		open + "\"name\": \"a}\n]":            "lacks its closing quote",
+		open + "\u00a0}]":                     "U+00A0",
+		open + "\"weight\": 1\n\"name\": 1}]": "line 5: not valid JSON: a comma or a closing bracket is missing",
+		open + "/* a\nb */ // c\n# d\n\"colour\": 1}]": `line 7: lane 1 "a": unknown field`,
+		open + "/* a":                "line 4: a comment is opened",
+		"# lanes\n- id: a\n":         "line 2: this looks like YAML",
+		"lanes:\n  - id: a\n":        "YAML",
+		"// nothing":                 "is empty",
+		`{"lanes": [], "lanes": []}`: `"lanes" has no place`,
+		`{"id": "a"}`:                `"id" has no place`,
+		`{"lanes": {}}`:              "a lanes file is a JSON array",
+		`[{"id": "a", "cost": "free", "reserve": 1}]`:                 "window: is missing; it must be from 2",
+		`[{"id": "a", "cost": "free", "window": 9, "reserve": null}]`: "reserve: is missing; it must be at least 1",
+		`[{"id": "a", "window": 9, "reserve": 1}]`:                    `cost: is missing; it must be "free"`,
+		`[{"id": "a", "cost": "free", "window": 0, "reserve": 1}]`:    "window: is 0",
+		open + `"name": 7}]`:                                "name: must be a string, not 7",
+		open + `"roles": [" "]}]`:                           "none of them empty",
+		open + `"tpm": 128.000}]`:                           "tpm: must be a whole number",
+		open + `"tpm": "1,28"}]`:                            "tpm: must be a whole number",
+		open + `"tpm": "1.0005k"}]`:                         "tpm: must be a whole number",
+		open + `"tpm": "0x10"}]`:                            "tpm: must be a whole number",
+		open + `"tpm": 1e30}]`:                              "tpm: must be a whole number",
+		open + `"price": {"input": "$1,500"}}]`:             "price.input: must be a number",
+		open + `"price": {"input": "15¢"}}]`:                "price.input: must be a number",
+		open + `"price": {"input": "NaN"}}]`:                "price.input: must be a number",
+		open + `"price": {"input": "$1", "output": "€2"}}]`: "the same currency as the earlier prices ($)",
+		open + `"weight": 1}] []`:                           "line 4: not valid JSON",
+		open + `"weight": 1`:                                "line 4: not valid JSON",
+		open + `"credentail": "k"}]`:                        `line 4: lane 1 "a": unknown field "credentail"`,
+		open + `"Window": 20}]`:                             `line 4: lane 1 "a": repeated field "window"`,
+		open + `"price": {"in": 1}}]`:                       `line 4: lane 1 "a": price: unknown field "in"`,
+		open + `"price": 3}]`:                               `line 4: lane 1 "a": price: must be a JSON object`,
+		open + `"price": {"input": -1}}]`:                   `line 4: lane 1 "a": price.input: must be finite`,
+		open + `"meta": {"m": "1", "m": "2"}}]`:             `line 4: lane 1 "a": meta: repeated field "m"`,
+		open + `"meta": {"m": [1]}}]`:                       `line 4: lane 1 "a": meta.m: must be a string`,
+		open + `"quality": 1.5}]`:                           `line 4: lane 1 "a": quality: must be a whole number, such as 4096 or "128k", not 1.5`,
+		open + `"roles": 7}]`:                               `line 4: lane 1 "a": roles: must be a string or an array of strings`,
+		open + `"local": "` + key + `"}]`:                   `line 4: lane 1 "a": local: must be true or false`,
+		open + `"` + key + `": 1}]`:                         `line 4: lane 1 "a": unknown field "[masked]"`,
+		open + `"credential": "` + key + `"}]`:              `line 4: lane 1 "a": credential: holds`,
 		open + "\"weight\": 1},\n{\"id\": \"b\", \"window\": 9, \"reserve\": 1}]": `line 5: lane 2 "b": cost`,
 		`[{"id": "a", "cost": "cheap", "window": 9, "reserve": 1}]`:               `cost: must be "free" or "paid", not "cheap"`,
 	} {
@@ -176,7 +218,9 @@ func TestParseNamesTheLine(t *testing.T) {
 func TestParseStopsAtAThousandFaults(t *testing.T) {
 	_, err := Parse([]byte(`[{"a":0` + strings.Repeat(`,"a":0`, 5000) + `},{"b":0}]`))
 	wantError(t, err, `unknown field "a"`, `repeated field "a"`)
-	Equal(t, "faults", strings.Count(err.Error(), "\n")+1, 1000)
+	for _, err := range []error{err, errorOf(Parse([]byte("[{}" + strings.Repeat(",{}", 16383) + "]"))), errorOf(New(make([]Declaration, 999)...))} {
+		Equal(t, "faults", strings.Count(err.Error(), "\n")+1, 1000)
+	}
 }
 
 func TestParseCountsLinesFromTheStartOfTheFile(t *testing.T) {
@@ -197,18 +241,6 @@ func TestPastedKeysAreReportedInOrder(t *testing.T) {
 	}
 }
 
-func TestParseRefusesTwoSpellingsOfAWord(t *testing.T) {
-	parse := func(fields string) error {
-		const rest = `"cost":"free","window":2,"reserve":1,`
-		return errorOf(Parse([]byte(`[{"id":"a",` + rest + `"roles":["chat"],"features":["eu"]},` + "\n" + `{"id":"b",` + rest + fields + `}]`)))
-	}
-	wantError(t, parse(`"roles":["Chat"]`), `line 2: lane 2 "b": roles: "Chat" is spelt "chat" earlier`)
-	wantError(t, parse(`"features":["eu."]`), `features: "eu." is spelt "eu"`)
-	wantError(t, parse(`"roles":[" code"]`), "has space around it")
-	wantError(t, parse(`"roles":[null]`), "is empty")
-	Equal(t, "a role and a feature are apart", parse(`"roles":["chat","EU"]`), nil)
-}
-
 func FuzzParse(f *testing.F) {
 	f.Add([]byte(`[{"id":"a","cost":"free","local":true,"window":9,"reserve":1}]`))
 	f.Add([]byte("\uFEFF[{\"id\":\"b\\\"\",\"Cost\":\"PAID\",\"window\":9,\"reserve\":1,\"credential\":\"k\",\"roles\":[\"chat\"],\"weight\":2,\n" +
@@ -221,8 +253,67 @@ func FuzzParse(f *testing.F) {
 			}
 			return
 		}
-		var lanes []Declaration // what it accepts, it reads as encoding/json does
-		Equal(t, "decode", json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), &lanes), nil)
-		Equal(t, "lanes", describe(r), describe(resolverOf(lanes...)))
+		var lanes []Declaration // plain JSON, it reads as encoding/json does
+		decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\uFEFF"))))
+		if decoder.DisallowUnknownFields(); decoder.Decode(&lanes) == nil {
+			Equal(t, "lanes", describe(r), describe(resolverOf(lanes...)))
+		}
 	})
+}
+
+func laneWith(fields string) *Resolver {
+	return Must(Parse([]byte(`[{"id": "a", "cost": "free", "local": "true", "reserve": 1, ` + fields + `}]`)))
+}
+
+func TestNumbersInEveryUsualSpelling(t *testing.T) {
+	for _, window := range strings.Split(`1280000.0|1.28e6|"1280000"|"1,280,000"|1,280,000|1_280_000|"1 280 000"|"1.280.000"|"1280k"|1280K|" 1.28 M"|"1,280k"`, "|") {
+		Equal(t, window, Must(laneWith(`"window": `+window+`,"weight":1`).Resolve(background, Request{})).Budget().Window(), 1_280_000)
+	}
+	for _, price := range strings.Split(`2.5|25e-1|"2.50"|"$2.50"|$2.50|"€ 2,50"|"2,5 €"|"USD 2.5"|"US$2.5"|"2.500"`, "|") {
+		Equal(t, price, laneWith(`"window": 9, "price": {"input": ` + price + `}`).Lanes()[0].Price().Input, 2.5)
+	}
+	lane := laneWith(`"window": 9, "meta": {"port": 8080, "heat": 0.70, "on": true, "none": null, "url": "http://h/#a/*", "_comment": "kept"}`).Lanes()[0]
+	Equal(t, "meta", lane.Meta("port")+lane.Meta("heat")+lane.Meta("on")+lane.Meta("none")+lane.Meta("url")+lane.Meta("_comment"), "80800.70truehttp://h/#a/*kept")
+}
+
+func TestRolesAndFeaturesAsPeopleTypeThem(t *testing.T) {
+	for roles, want := range map[string]string{
+		`"Chat"`: "[CHAT]", `["sum, chat"]`: "[CHAT sum sum, chat]", `"chat,"`: "[CHAT]", `["x", "*"]`: "[ CHAT sum sum, chat]",
+	} {
+		var served []Role
+		for _, role := range []Role{"", "CHAT", "sum", "sum, chat"} {
+			if d, err := laneWith(`"window": 9, "features": "Tools,eu", "roles": `+roles).Resolve(background, Request{Role: role, Needs: []Feature{"tools", "EU"}}); err == nil {
+				served = append(served, d.Role())
+			}
+		}
+		Equal(t, roles, fmt.Sprint(served), want)
+	}
+	blank := resolverOf(with(local, func(d *Declaration) { d.Credential = " " }))
+	wantIs(t, errorOf(blank.Resolve(background, Request{})), KeyMissing)
+}
+
+// The parser lists its fields when it meets an unknown one.
+func TestTheSchemaAndTheSampleHaveEveryField(t *testing.T) {
+	type object struct{ Properties map[string]json.RawMessage }
+	var schema struct {
+		Definitions struct{ Lane, Price object }
+	}
+	Must(0, json.Unmarshal(Must(os.ReadFile("lanes.schema.json")), &schema))
+	sample := Must(os.ReadFile("docs/lanes.jsonc"))
+	Must(Parse(sample))
+	for file, c := range map[string]struct {
+		described object
+		declared  reflect.Type
+	}{
+		`[{"?": 1}]`:            {schema.Definitions.Lane, reflect.TypeFor[Declaration]()},
+		`[{"price": {"?": 1}}]`: {schema.Definitions.Price, reflect.TypeFor[Price]()},
+	} {
+		list := regexp.MustCompile(`the fields are (.*)\)`).FindStringSubmatch(errorOf(Parse([]byte(file))).Error())[1]
+		fields := slices.Sorted(strings.SplitSeq(list, ", "))
+		Equal(t, "the schema's fields", fmt.Sprint(slices.Sorted(maps.Keys(c.described.Properties))), fmt.Sprint(fields))
+		Equal(t, "the struct's", c.declared.NumField(), len(fields))
+		for _, field := range fields {
+			WantText(t, string(sample), `"`+field+`":`)
+		}
+	}
 }

@@ -29,7 +29,7 @@ func (s *selection) configured(lane *spec) verdict {
 		return verdict{reason: WrongRole}
 	}
 	for _, feature := range s.Needs {
-		if !lane.features[feature] {
+		if !(Lane{lane}).Has(feature) {
 			return refused(MissingFeature, figures{word: safe.Quote(string(feature))})
 		}
 	}

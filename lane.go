@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 
+	"example.com/laneres/internal/lanefile"
 	"example.com/laneres/internal/limit"
 	"example.com/laneres/internal/safe"
 )
@@ -11,9 +12,9 @@ import (
 type (
 	// An ID identifies a lane.
 	ID string
-	// A Role is a kind of work, in the caller's words: "chat", "embed".
+	// A Role is a kind of work, in the caller's words: "chat", "embed". Letter case is ignored.
 	Role string
-	// A Feature is something a lane has, in the caller's words: "tools", "eu".
+	// A Feature is something a lane has, in the caller's words: "tools", "eu". Likewise.
 	Feature string
 	// A CredentialID names a key in the caller's store. It is never the key.
 	CredentialID string
@@ -78,7 +79,7 @@ type Declaration struct {
 	MaxInput   int               `json:"max_input,omitempty"`  // the provider's own cap on the prompt; 0: none
 	Embedding  string            `json:"embedding,omitempty"`  // names the vectors that the lane makes, if it does
 	Credential CredentialID      `json:"credential,omitempty"` // empty: no key is needed
-	Roles      []Role            `json:"roles,omitempty"`      // empty: every role
+	Roles      []Role            `json:"roles,omitempty"`      // empty or "*": every role
 	Features   []Feature         `json:"features,omitempty"`
 	Quality    int               `json:"quality,omitempty"` // higher is better
 	Price      Price             `json:"price,omitzero"`
@@ -116,6 +117,7 @@ type spec struct {
 func (s *spec) needsConsent() bool { return !s.local || s.cost != Free }
 
 func (s *spec) serves(role Role) bool {
+	role = lanefile.Fold(role)
 	return (len(s.roles) == 0 || s.roles[role]) && !s.embedding[role]
 }
 
@@ -153,7 +155,7 @@ func (l Lane) Quality() int { return l.get().quality }
 func (l Lane) Price() Price { return l.get().price }
 
 // Has reports whether the lane declares the feature.
-func (l Lane) Has(f Feature) bool { return l.get().features[f] }
+func (l Lane) Has(f Feature) bool { return l.get().features[lanefile.Fold(f)] }
 
 // Meta returns the caller's own value for key, or "".
 func (l Lane) Meta(key string) string { return l.get().meta(key) }

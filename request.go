@@ -68,7 +68,10 @@ type Request struct {
 // Only returns a function, for Request.Configured or Request.Constructible,
 // that admits the given lanes. Only() admits none.
 func Only(ids ...ID) func(ID) bool {
-	admitted := setOf(ids)
+	admitted := make(map[ID]bool, len(ids))
+	for _, id := range ids {
+		admitted[id] = true
+	}
 	return func(id ID) bool { return admitted[id] }
 }
 

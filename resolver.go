@@ -6,6 +6,8 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+
+	"example.com/laneres/internal/lanefile"
 )
 
 // A Resolver chooses among a fixed set of lanes. It remembers nothing, and is
@@ -18,23 +20,19 @@ type Resolver struct {
 }
 
 // New returns a Resolver for up to 16,384 lanes, of which it keeps a deep copy.
-// Its error lists every fault, each with its lane and field, and never repeats
+// Its error lists up to a thousand faults, each with its lane and field, and never repeats
 // a key that was pasted into a declaration.
 func New(lanes ...Declaration) (*Resolver, error) {
 	if err := checkCount(len(lanes)); err != nil {
 		return nil, err
 	}
-	var errs []error
-	for _, f := range faultsOf(lanes) {
-		errs = append(errs, errors.New("laneres: "+f.describe(lanes)))
-	}
-	if errs != nil {
-		return nil, errors.Join(errs...)
-	}
-	return build(lanes), nil
+	return build(lanes, faultsOf(lanes))
 }
 
-func build(lanes []Declaration) *Resolver {
+func build(lanes []Declaration, faults []lanefile.Fault) (*Resolver, error) {
+	if len(faults) > 0 {
+		return nil, faultError(faults, lanes)
+	}
 	r := &Resolver{lanes: make([]*spec, len(lanes)), byID: make(map[ID]*spec, len(lanes))}
 	holders, embedding := map[CredentialID]*spec{}, map[Role]bool{}
 	for i := range lanes {
@@ -51,7 +49,7 @@ func build(lanes []Declaration) *Resolver {
 		r.lanes[i], r.byID[lane.id] = lane, lane
 	}
 	r.ranked[Open], r.ranked[Bounded] = rank(r.lanes, forOpenWork), rank(r.lanes, forBoundedWork)
-	return r
+	return r, nil
 }
 
 // Lanes returns the lanes in the order of their declaration.
