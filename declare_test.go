@@ -64,7 +64,7 @@ func TestNewReportsAllFaultsAtOnce(t *testing.T) {
 
 func TestNewAcceptsWhatOnlyResemblesAKey(t *testing.T) {
 	for _, name := range []string{
-		"OPENAI_API_KEY", "sk-production-key-name", "projects/123456789012/secrets/llm/versions/3",
+		"OPENAI_API_KEY", "sk-production-key-name", "hf_deepseekR1-distill-70b", "projects/123456789012/secrets/llm/versions/3",
 		"3f2b8c1e-9a47-4d06-b5e3-7c1d0a9e8f24", "arn:aws:secretsmanager:eu-west-1:123456789012:secret:llm-Ab3xYz",
 	} {
 		_, err := New(with(hosted, func(d *Declaration) {

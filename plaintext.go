@@ -2,6 +2,7 @@ package laneres
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"example.com/laneres/internal/safe"
@@ -20,22 +21,24 @@ type Exposure struct {
 	Length int `json:"length"`
 }
 
-// FindPlaintext returns the API keys and tokens in content, in order. It reads
-// JSON, YAML, TOML, .env and other NAME=value text, and knows a key by its
-// setting's name or by its shape. It passes over placeholders, references such
-// as ${NAME}, paths and model names. The source is only a label.
+// FindPlaintext returns the API keys and tokens in content, in order. It knows a
+// key by its shape, or by the name of its setting, in configuration, scripts and
+// source code alike. It passes over placeholders, references such as ${NAME},
+// paths, identifiers and model names. The source is only a label.
 func FindPlaintext(source string, content []byte) []Exposure {
-	var exposures []Exposure
-	text := string(content)
-	line, counted := 1, 0
-	secret.Find(text, func(key secret.Key) {
-		line += strings.Count(text[counted:key.Start], "\n")
-		counted = key.Start
-		// A clone, so that the name does not keep the text and its keys alive.
-		name := strings.Clone(safe.Shown(key.Name))
-		exposures = append(exposures, Exposure{source, name, line, key.Start, key.End - key.Start})
+	chunks := [][]Exposure{nil} // one long slice would be copied many times as it grew
+	var name, shown string
+	secret.Find(string(content), func(key secret.Key) {
+		if key.Name != name { // a clone, so that it does not keep the text and its keys alive
+			name, shown = key.Name, strings.Clone(safe.Shown(key.Name))
+		}
+		if len(chunks[len(chunks)-1]) == 1024 {
+			chunks = append(chunks, make([]Exposure, 0, 1024))
+		}
+		last := &chunks[len(chunks)-1]
+		*last = append(*last, Exposure{source, shown, key.Line, key.Start, key.End - key.Start})
 	})
-	return exposures
+	return slices.Concat(chunks...)
 }
 
 // String says where the key is and what to do, in one line.

@@ -3,6 +3,7 @@ package secret
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"example.com/laneres/internal/scan"
@@ -10,60 +11,195 @@ import (
 
 // A Key is a key at text[Start:End], and the setting it stands under.
 type Key struct {
-	Name       string
+	Name       string // which may itself be a key
 	Start, End int
+	Line       int // from 1
 }
 
 // Find reports the keys in text, in order.
-func Find(text string, found func(Key)) { scanKeys(text, false, found) }
+func Find(text string, found func(Key)) {
+	line, counted := 1, 0
+	scanKeys(text, everywhere, func(key Key) {
+		line += strings.Count(text[counted:key.Start], "\n")
+		counted, key.Line = key.Start, line
+		found(key)
+	})
+}
 
-// scanKeys reports the keys in text, in order, in one pass. It knows no file
-// format: a word before ':' or '=' is a name, and what follows is its value.
-// With suspects, it also reports values that only could be keys, and then any
-// key within them.
-func scanKeys(text string, suspects bool, found func(Key)) {
-	name, label := "", "" // label is the X of "name: X", which "value: Y" may follow
-	judged := 0           // the end of the last value, which may be a nested name with its ':'
-	for i := 0; i < len(text); {
-		if !scan.Is(text[i], scan.Letter|scan.Digit) {
-			if text[i] == '\\' && i+1 < len(text) && strings.IndexByte("nrt", text[i+1]) >= 0 {
-				i++ // an escape's letter is no part of the next word
-			}
-			if text[i] == '\n' && !continues(text, i) {
-				name = ""
-			}
-			i++
+// In reports whether text from a declaration holds a key. It must never find more
+// than it does, or it would refuse a lanes file that has been stored.
+func In(text string) (held bool) {
+	if len(text) >= minNamedSecret {
+		scanKeys(text, plainly, func(Key) { held = true })
+	}
+	return held
+}
+
+// nextEntry is how far after a value the next name of its map begins, at most.
+const nextEntry = 16
+
+// A reach is how much a scan takes for a key.
+type reach uint8
+
+const (
+	plainly    reach = iota // a known shape, or a secret's name with ':' or '=' and its value
+	everywhere              // also whatever else stands between the two, and lists and maps of keys
+	suspects                // also values that only could be keys, and then any key within them
+)
+
+// A scanner reads text in one pass. It knows no file format.
+type scanner struct {
+	text  string
+	reach reach
+	found func(Key)
+
+	name, label string // label is the X of "name: X", which "value: Y" may follow
+	judged      int    // the end of the last value, which may be a nested name with its ':'
+	loosened    int    // names before this share a long value that has been judged
+	reported    int    // the end of the last key
+	group       string // the name of the list or the map of keys that ends at groupEnd
+	groupEnd    int
+	siblingsEnd int // after a key under a plain name, such as its provider's, the next may be one too
+}
+
+func scanKeys(text string, r reach, found func(Key)) {
+	s := scanner{text: text, reach: r, found: found}
+	for i := 0; i < len(text); i = max(i, s.reported) {
+		c := text[i]
+		if scan.Is(c, scan.Letter|scan.Digit) {
+			end := scan.Skip(text, i, scan.InWord)
+			s.word(i, end)
+			i = end
 			continue
 		}
-		start := i
-		i = scan.Skip(text, i, scan.InWord)
-		word := strings.TrimRight(text[start:i], ".")
-		if keyShaped(word) {
-			found(Key{name, start, start + len(word)})
-			continue
+		switch {
+		case c == '\\' && i+1 < len(text) && strings.IndexByte("nrt", text[i+1]) >= 0:
+			i++ // an escape's letter is no part of the next word
+		case c == '\n' && !continues(text, i):
+			s.name = ""
+		case i < s.groupEnd && i >= s.judged && (c == ',' || c == '[' || c == '(' || listDash(text, i)):
+			s.item(i)
 		}
-		separator := separatorAfter(text, start, i)
-		if separator < 0 {
-			label = word
-			continue
+		i++
+	}
+}
+
+func (s *scanner) report(name string, start, end int) {
+	s.reported = end
+	s.found(Key{Name: name, Start: start, End: end})
+}
+
+func (s *scanner) word(start, end int) {
+	word := strings.TrimRight(s.text[start:end], ".")
+	if keyShaped(word, s.reach) {
+		if s.report(s.name, start, start+len(word)); s.reach > plainly && plainName(s.name) {
+			s.siblingsEnd = end + nextEntry
 		}
-		if word == "value" && name == "name" {
-			word = cmp.Or(label, word)
+		return
+	}
+	separator := separatorAfter(s.text, start, end)
+	if separator < 0 {
+		s.label = word
+	} else {
+		if word == "value" && (s.name == "name" || s.name == "key" && s.reach > plainly) {
+			word = cmp.Or(s.label, word)
 		}
-		name, label = word, ""
-		for minLength := secretLength(name); minLength > 0 && separator >= judged-1; separator = nextInList(text, name, judged) {
-			start, judged = valueAfter(text, separator)
-			if strings.HasPrefix(text[judged:], "(") { // a call fetches the key
-				break
+		s.name, s.label = word, ""
+		s.values(start, separator)
+	}
+	if s.reach > plainly {
+		s.beyond(word, start, end, separator >= 0)
+	}
+}
+
+// values reads what follows the separator after the current name.
+func (s *scanner) values(nameStart, separator int) {
+	minLength, sibling := secretLength(s.name), nameStart < s.siblingsEnd && plainName(s.name)
+	switch {
+	case minLength > 0 || s.reach == plainly:
+	case nameStart < s.groupEnd && !describes(s.name):
+		minLength = minOpaque
+	case sibling || slices.Contains(weakNames, lastWord(s.name)):
+		minLength = minUnnamed
+	}
+	for ; minLength > 0 && separator >= s.judged-1; separator = nextInList(s.text, s.name, s.judged) {
+		start, end := valueAfter(s.text, separator)
+		if s.judged = end; strings.HasPrefix(s.text[end:], "(") { // a call fetches the key
+			return
+		}
+		whole := start
+		if label := labelEnd(s.text[start:end]); label > 0 { // as in "api-key: provider=KEY"
+			if describes(s.text[start : start+label-1]) {
+				return
 			}
-			if value := text[start:judged]; secretValue(value, minLength) {
-				i = judged // a suspect is read on, as it may name the next key
-			} else if !suspects || !suspectValue(value) {
-				break
+			start += label
+		}
+		switch {
+		case secretValue(s.text[start:end], minLength):
+			if s.report(s.name, start, end); sibling {
+				s.siblingsEnd = end + nextEntry
 			}
-			found(Key{name, start, judged})
+		case s.reach == suspects && secretLength(s.name) > 0 && suspectValue(s.text[whole:end]):
+			s.found(Key{Name: s.name, Start: whole, End: end}) // it is read on, as it may name the next key
+		default:
+			if start > whole && end-whole < maxGap { // the label may be a secret's name
+				s.judged = whole
+			}
+			return
 		}
 	}
+}
+
+// beyond looks for the keys of a name further off than straight after it.
+func (s *scanner) beyond(word string, start, end int, separated bool) {
+	minLength := secretLength(word)
+	plural := len(word) > 3 && word[len(word)-1]|0x20 == 's' && (secretLength(word[:len(word)-1]) > 0 || strings.HasSuffix(word, "redentials"))
+	if (minLength > 0 || plural) && end >= s.groupEnd {
+		s.group, s.groupEnd = word, groupEnd(s.text, start, end, plural)
+	}
+	if strings.EqualFold(word, "bearer") && strings.HasPrefix(s.text[end:], " ") {
+		minLength = minOpaque
+	}
+	if minLength == 0 || end < max(s.groupEnd, s.reported, s.loosened) || !separated && !standsAlone(s.text, start, end) {
+		return
+	}
+	from, to := looseValue(s.text, end, strings.HasSuffix(s.text[:start], "--"))
+	s.loosened = to - maxGap
+	if value := s.text[from:to]; s.isValue(from, to, max(minLength, minKeyBody)) && !strings.Contains(value, ":") {
+		s.report(word, from, to)
+	}
+}
+
+// item reads what follows a comma, a dash or a bracket in a list of keys.
+func (s *scanner) item(mark int) {
+	start, end := valueAfter(s.text, mark)
+	if s.isValue(start, end, minOpaque) && (s.name == "" || s.name == s.group || !describes(s.name)) {
+		s.report(s.group, start, end)
+	}
+	if s.judged = start; end-start > maxGap {
+		s.judged = end
+	}
+}
+
+// isValue reports whether an extent is a key, and not the next name or a call.
+func (s *scanner) isValue(start, end, minLength int) bool {
+	value := s.text[start:end]
+	return secretValue(value, minLength) && labelEnd(value) == 0 && !strings.HasPrefix(s.text[end:], "(") && separatorAfter(s.text, start, end) < 0
+}
+
+// labelEnd returns the index after the "NAME=" that a value begins with, or 0.
+// The '=' that pads base64 is followed by nothing else.
+func labelEnd(value string) int {
+	end := scan.Skip(value, 0, scan.InWord)
+	if end > 0 && end < minOpaque+minUnnamed && strings.HasPrefix(value[end:], "=") && strings.Trim(value[end:], "=") != "" {
+		return end + 1
+	}
+	return 0
+}
+
+// plainName reports whether a name is one word that says nothing of its value.
+func plainName(name string) bool {
+	return name != "" && scan.Skip(name, 0, scan.Lower|scan.Digit) == len(name) && !describes(name) && secretLength(name) == 0
 }
 
 // nextInList returns the index of the ',' or '-' that follows a value of a
@@ -110,24 +246,24 @@ func valueAfter(text string, separator int) (start, end int) {
 	for start < len(text) && (strings.IndexByte(lead, text[start]) >= 0 || listDash(text, start)) {
 		start++
 	}
-	end = scan.Skip(text, start, scan.InValue)
-	for _, scheme := range []string{"bearer", "basic", "token"} {
-		if strings.EqualFold(text[start:end], scheme) && strings.HasPrefix(text[end:], " ") {
-			start = end + 1
-			end = scan.Skip(text, start, scan.InValue)
+	for _, scheme := range []string{"bearer ", "basic ", "token "} {
+		if strings.EqualFold(text[start:min(len(text), start+len(scheme))], scheme) {
+			start += len(scheme)
 		}
 	}
-	return start, start + len(strings.TrimRight(text[start:end], "."))
+	return start, valueEnd(text, start)
+}
+
+// valueEnd returns the end of the value that starts at i. In a URL, a key ends
+// before the '@' of its host.
+func valueEnd(text string, i int) int {
+	value := text[i:scan.Skip(text, i, scan.InValue)]
+	if key, host, found := strings.Cut(value, "@"); found && len(key) >= minNamedSecret && strings.Contains(host, ".") {
+		value = key
+	}
+	return i + len(strings.TrimRight(value, "."))
 }
 
 func listDash(text string, i int) bool {
 	return text[i] == '-' && i+1 < len(text) && scan.Is(text[i+1], scan.Space)
-}
-
-// In reports whether there is a key anywhere in text.
-func In(text string) (held bool) {
-	if len(text) >= minNamedSecret {
-		scanKeys(text, false, func(Key) { held = true })
-	}
-	return held
 }

@@ -3,6 +3,8 @@ package secret_test
 import (
 	"bytes"
 	"fmt"
+	"math/rand/v2"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -33,6 +35,33 @@ var exposureCases = []struct{ text, name string }{ // KEY stands for each key in
 	{`path: C:\Users\api_key=KEY`, "api_key"},
 	{"llm --token=KEY", "token"},
 	{"llm --token = KEY", "token"},
+	{"ENV LLM_API_KEY KEY\n", "LLM_API_KEY"},
+	{`set -gx LLM_TOKEN "KEY"`, "LLM_TOKEN"},
+	{`Set("LLM_TOKEN", "KEY", "User")`, "LLM_TOKEN"},
+	{`env["LLM_TOKEN"] = "KEY"`, "LLM_TOKEN"},
+	{`token = env.LLM_TOKEN || 'KEY';`, "env.LLM_TOKEN"},
+	{`api_key: Optional[str] = "KEY"`, "api_key"},
+	{"var apiKey string = `KEY`", "apiKey"},
+	{`apiKey := "KEY"`, "apiKey"},
+	{`'api_key' => 'KEY',`, "api_key"},
+	{`builder.apiKey("KEY").build()`, "builder.apiKey"},
+	{`(setq llm-api-key "KEY")`, "llm-api-key"},
+	{"\"args\": [\"--key\",\n \"KEY\"]", "key"},
+	{"args:\n- --api-key\n- KEY\n", "api-key"},
+	{"<llm><apiKey>KEY</apiKey></llm>", "apiKey"},
+	{"<token>KEY</token>", "token"},
+	{"<key>LLM_TOKEN</key>\n<string>KEY</string>", "LLM_TOKEN"},
+	{`<add key="LlmApiKey" value="KEY"/>`, "LlmApiKey"},
+	{`{"key": "api_key", "value": "KEY"}`, "api_key"},
+	{"variable \"llm_token\" {\n  type = string\n  default = \"KEY\"\n}", "llm_token"},
+	{"| LLM_API_KEY | KEY |", "LLM_API_KEY"},
+	{"api_key,KEY\n", "api_key"},
+	{"api-key:\n  - north=KEY\n", "api-key"},
+	{"api_keys:\n  # mine\n  north: KEY\n", "north"},
+	{`{"apiKeys": {"north": "KEY"}}`, "north"},
+	{"[keys]\nnorth = \"KEY\"\n", "north"},
+	{"tokens = (\n  'unset',\n  'KEY',\n)", "tokens"},
+	{"https://x-access-token:KEY@h.example/repo", "x-access-token"},
 	{"url = https://h.example/v1?key=KEY&alt=sse", "key"},
 }
 
@@ -52,7 +81,7 @@ func TestFindPlaintextByName(t *testing.T) {
 
 func TestFindPlaintextByShape(t *testing.T) {
 	for _, key := range []string{
-		MadeUpKey("sk-", 51), MadeUpKey("sk-ant-api03-", 108), MadeUpKey("AIza", 39), MadeUpKey("gsk_", 56), "hf_" + strings.Repeat("qZ", 17),
+		MadeUpKey("sk-", 51), MadeUpKey("sk-ant-api03-", 108), MadeUpKey("AIza", 39), MadeUpKey("gsk_", 56), MadeUpKey("AQ.", 53), "hf_" + strings.Repeat("qZ", 17),
 		"eyJhbGciOjF9." + MadeUpKey("eyJ", 40) + ".c2ln",
 		MadeUpKey("eyJ", 20) + "." + MadeUpKey("eyJ", 40) + "." + MadeUpKey("", 43),
 	} {
@@ -124,6 +153,25 @@ token: Bearer,9f86d081884c7d659a2feaa0c55ad015
 tokens: [x 9f86d081884c7d659a2feaa0c55ad015]
 header: eyJhbGciOiJub25lIn0q7Zk2Rw9Xb4Tn6Lm
 the token 9f86d081884c7d659a2feaa0c55ad015
+{key: testEd25519PrivateKey}, {token: RSAPrivateKeyPEMBytes}, {secret: config.oauth2.clientSecret256}
+api_key = LLM_API_KEY_2030_PRODUCTION
+model: hf_deepseekR1-distill-70b fw_llama4maverick-basic xai-grok4fastreasoning hf_Qwen3Coder480BA35BInstruct r8_sdxl1024turbo-fp16-v2
+echo $LLM_TOKEN 9f86d081884c7d659a2feaa0c55ad015
+ENV LLM_TOKEN COMMIT=9f86d081884c7d659a2feaa0c55ad015
+LLM_TOKEN sha256:9f86d081884c7d659a2feaa0c55ad015
+unset LLM_TOKEN
+9f86d081884c7d659a2feaa0c55ad015
+<key>9f86d081884c7d659a2feaa0c55ad015</key><apiKey></apiKey><id>9f86d081884c7d659a2feaa0c55ad015</id>
+{"tokens": {"account_id": "3f2b8c1e-9a47-4d06-b5e3-7c1d0a9e8f24"}, "build": "9f86d081884c7d659a2feaa0c55ad015"}
+{"keys": [{"kid": "9f86d081884c7d659a2feaa0c55ad015", "n": "q7Zk2Rw9Xb4Tn6Lmq7Zk2Rw9Xb4Tn6Lm"}]}
+api_keys:
+  north: unset
+build: 9f86d081884c7d659a2feaa0c55ad015
+public_keys:
+  - MCowBQYDK2VwAyEAq7Zk2Rw9Xb4Tn6Lm
+[keys]
+[next]
+build = "9f86d081884c7d659a2feaa0c55ad015"
 `
 
 func TestFindPlaintextReadsAWholeList(t *testing.T) {
@@ -176,7 +224,8 @@ func TestAFileCutAnywhereGivesWholePlaces(t *testing.T) {
 
 // Each of these takes minutes if a scan starts again from every name.
 func TestScansAreLinear(t *testing.T) {
-	for _, text := range []string{strings.Repeat("key=", 1<<19) + "(", strings.Repeat("token: ", 1<<18), "token=" + strings.Repeat("aaaaaaaaaaaaaa-", 1<<17)} {
+	for _, text := range []string{strings.Repeat("key=", 1<<19) + "(", strings.Repeat("token: ", 1<<18), strings.Repeat("tokens:\n ", 1<<18),
+		strings.Repeat("keys=[", 1<<18), strings.Repeat("api_key|", 1<<18), "keys=[" + strings.Repeat("[", 1<<21), "token=" + strings.Repeat("aaaaaaaaaaaaaa-", 1<<17)} {
 		Equal(t, text[:16], len(FindPlaintext("f", []byte(text))), 0)
 	}
 }
@@ -227,4 +276,47 @@ func BenchmarkFindPlaintext(b *testing.B) {
 			})
 		}
 	}
+}
+
+func TestAKeyUnderAPlainNameMakesItsNeighboursSuspect(t *testing.T) {
+	text := strings.NewReplacer("#", MadeUpKey("", 32), "@", MadeUpKey("sk-", 40)).Replace(`{"north": "@", "south": "#", "east": "#", "commit": "#", "west": "#"}`)
+	var names []string
+	for _, e := range FindPlaintext("f", []byte(text)) {
+		names = append(names, e.Name)
+	}
+	Equal(t, "names", fmt.Sprint(names), "[north south east]")
+}
+
+// The guards against words and identifiers must cost almost no real key.
+func TestRandomKeysAreFound(t *testing.T) {
+	const lower = "abcdefghijklmnopqrstuvwxyz0123456789"
+	rng := rand.New(rand.NewPCG(1, 2))
+	for _, c := range []struct {
+		before, alphabet string
+		length           int
+	}{
+		{"api_key=", lower + "ABCDEFGHIJKLMNOPQRSTUVWXYZ", 32}, {"api_key ", "0123456789abcdef", 32}, {"key=", lower, 40},
+		{"fw_", lower + "ABCDEFGHIJKLMNOPQRSTUVWXYZ", 24}, {"AIza", lower + "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_", 35},
+	} {
+		found := 0
+		for range 5000 {
+			text := []byte(c.before)
+			for range c.length {
+				text = append(text, c.alphabet[rng.IntN(len(c.alphabet))])
+			}
+			found += len(FindPlaintext("f", text))
+		}
+		if found < 4975 {
+			t.Errorf("%s: found %d of 5000", c.before, found)
+		}
+	}
+}
+
+func TestAFileOfKeysTakesAFewTimesItsSize(t *testing.T) {
+	content := []byte(strings.Repeat("LLM_API_KEY="+MadeUpKey("sk-", 40)+"\n", 100_000))
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	Equal(t, "keys", len(FindPlaintext("f", content)), 100_000)
+	runtime.ReadMemStats(&after)
+	Equal(t, "under five times", after.TotalAlloc-before.TotalAlloc < 5*uint64(len(content)), true)
 }

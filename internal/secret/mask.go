@@ -16,7 +16,7 @@ func Mask(text string) string {
 		return text
 	}
 	named := masker{text: text}
-	scanKeys(text, true, func(key Key) { named.hide(key.Start, key.End) })
+	scanKeys(text, suspects, func(key Key) { named.hide(key.Start, key.End) })
 
 	text = named.String()
 	opaque := masker{text: text}

@@ -17,12 +17,24 @@ var (
 		token secret authorization`)
 	harmlessNames = strings.Fields(`publickey pubkey publishablekey sitekey hostkey gpgkey aptkey kmskey signingkey cachekey
 		idempotencykey partitionkey primarykey sortkey routingkey objectkey projectkey
-		pagetoken nexttoken continuationtoken synctoken publickeytoken`)
+		pagetoken nexttoken continuationtoken synctoken publickeytoken recvkey trustedkey authorizedkey websocketkey`)
 
 	// The middles of a name that goes on to say which key, unless it goes on to
 	// say that the value is only about one.
 	secretStems  = []string{"API_KEY_", "api_key_", "BEARER_TOKEN_"}
 	aboutSecrets = strings.Fields(`id name hash sha256 digest fingerprint prefix version`)
+
+	// The last words of names that may hold a key, and of those that hold something
+	// random that is public.
+	weakNames   = strings.Fields(`access refresh auth bearer jwt pat password credentials`)
+	publicWords = strings.Fields(`ids uid uuid guid kid arn ref sha sha1 md5 etag checksum commit revision rev nonce salt signature
+		account tenant org organization project workspace user client session subscription deployment model url path public x5c x5t fp`)
+
+	// Names that are also ordinary words, and words that may stand between a name
+	// and its value.
+	plainWords = strings.Fields(`token secret authorization`)
+	fillers    = strings.Fields(`value string str optional secretstr some char field default type sensitive true or bearer basic
+		key name td code content val cdata`)
 
 	placeholderWords = strings.Fields(`your my example sample placeholder changeme change replace insert
 		paste here redacted dummy todo`)
@@ -33,6 +45,7 @@ const (
 	minKeyBody     = 16 // after a known prefix
 	minNamedSecret = 12 // under a name that says it is a secret
 	minOpaque      = 20 // under a name that merely ends in "key"
+	minUnnamed     = 32 // under a name that only hints at one
 )
 
 // keyBody returns what follows the prefix of a word that begins as keys do.
@@ -49,11 +62,17 @@ func keyBody(word string) string {
 }
 
 // keyShaped reports whether word is a key, wherever it stands.
-func keyShaped(word string) bool {
+func keyShaped(word string, r reach) bool {
 	if len(word) <= minKeyBody {
 		return false
 	}
 	body := keyBody(word)
+	if rest, found := strings.CutPrefix(word, "AQ."); found && r > plainly && len(rest) >= minUnnamed {
+		body = rest
+	}
+	if !strings.HasPrefix(word, "sk") && modelName(body) { // people put a provider's initials before one
+		return false
+	}
 	if len(body) < len(word) { // not a JWT, so dots make it a file's name or a version
 		body, _, _ = strings.Cut(body, ".")
 	}
@@ -100,6 +119,54 @@ func wordy(s string) bool {
 		}
 	}
 	return digits <= 2 && 5*capitals <= len(s) && (capitals > 0 || strings.ContainsAny(s, "-._"))
+}
+
+// spoken counts the words in s that can be pronounced, and reports whether they
+// hold two thirds of its letters. Words end at digits, marks and capitals.
+func spoken(s string, shortest int) (words int, mostly bool) {
+	letters, inWords := 0, 0
+	for i := 0; i < len(s); {
+		end := max(i+1, scan.Skip(s, i+1, scan.Lower))
+		if !scan.Is(s[i], scan.Letter) {
+			i++
+			continue
+		}
+		vowels := 0
+		for _, c := range []byte(s[i:end]) {
+			if strings.IndexByte("aeiouy", c|0x20) >= 0 {
+				vowels++
+			}
+		}
+		if letters += end - i; end-i >= shortest && 5*vowels >= end-i {
+			words, inWords = words+1, inWords+end-i
+		}
+		i = end
+	}
+	return words, 3*inWords >= 2*letters
+}
+
+func modelName(s string) bool {
+	for part := range strings.FieldsFuncSeq(s, func(r rune) bool { return r == '-' || r == '_' || r == '.' }) {
+		if len(part) >= minUnnamed {
+			return false
+		}
+	}
+	words, mostly := spoken(s, 4)
+	return words > 0 && (mostly || strings.Count(s, "-") >= 2 && !jumbled(s, 3) && len(s) < minUnnamed)
+}
+
+// identifier reports whether s reads as a name in source code, like "rsa2048Key".
+func identifier(s string) bool {
+	lower := strings.ToLower(s)
+	if len(s) > 64 || strings.ContainsAny(s, "-+/=") || s == lower && !strings.ContainsAny(s, "_.") {
+		return false
+	}
+	if s == strings.ToUpper(s) && strings.Contains(s, "_") {
+		s = lower
+	}
+	words, mostly := spoken(s, 3)
+	named := strings.Contains(lower, "key") || strings.Contains(lower, "token") || strings.Contains(lower, "secret")
+	return words >= 2 && (mostly && (named || strings.ContainsAny(s, "0123456789")) || named && !jumbled(s, 3))
 }
 
 // placeholder reports whether s only shows where a key would go.
@@ -149,7 +216,7 @@ func secretValue(value string, minLength int) bool {
 	first, _, _ := strings.Cut(strings.TrimPrefix(value, "/"), "/")
 	path := strings.Contains(value, "/") && first == strings.ToLower(first) && len(first) > 2 && scan.Skip(first, 0, scan.InWord) == len(first)
 	reference := path || strings.Contains(value, "://") || strings.HasPrefix(value, "arn:")
-	return !reference && scrambled(value, max(16, minLength)) && !wordy(value) && !placeholder(value)
+	return !reference && scrambled(value, max(16, minLength)) && !wordy(value) && !identifier(value) && !placeholder(value)
 }
 
 // suspectValue reports whether the value of a secret's setting is anything more
