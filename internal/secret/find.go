@@ -181,10 +181,15 @@ func (s *scanner) item(mark int) {
 	}
 }
 
-// isValue reports whether an extent is a key, and not the next name or a call.
+// isValue reports whether an extent that stands apart from its name is a key, and
+// not the next name, a call, an argument or a number.
 func (s *scanner) isValue(start, end, minLength int) bool {
 	value := s.text[start:end]
-	return secretValue(value, minLength) && labelEnd(value) == 0 && !strings.HasPrefix(s.text[end:], "(") && separatorAfter(s.text, start, end) < 0
+	if !secretValue(value, minLength) || labelEnd(value) > 0 || strings.HasPrefix(s.text[end:], "(") || separatorAfter(s.text, start, end) >= 0 {
+		return false
+	}
+	words, mostly := spoken(value, 3)
+	return (words < 2 || !mostly || strings.ContainsAny(value, "0123456789")) && strings.Trim(value, "0123456789.-+eE") != ""
 }
 
 // labelEnd returns the index after the "NAME=" that a value begins with, or 0.

@@ -155,6 +155,8 @@ header: eyJhbGciOiJub25lIn0q7Zk2Rw9Xb4Tn6Lm
 the token 9f86d081884c7d659a2feaa0c55ad015
 {key: testEd25519PrivateKey}, {token: RSAPrivateKeyPEMBytes}, {secret: config.oauth2.clientSecret256}
 api_key = LLM_API_KEY_2030_PRODUCTION
+conn.setReadSecret(TLSEncryptionLevelEarly); secrets[HTTPClientLevelHandshake] = nil
+parseToken("18446744073709551615"), parseToken("1.7976931348623157e308")
 model: hf_deepseekR1-distill-70b fw_llama4maverick-basic xai-grok4fastreasoning hf_Qwen3Coder480BA35BInstruct r8_sdxl1024turbo-fp16-v2
 echo $LLM_TOKEN 9f86d081884c7d659a2feaa0c55ad015
 ENV LLM_TOKEN COMMIT=9f86d081884c7d659a2feaa0c55ad015
