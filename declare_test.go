@@ -169,6 +169,8 @@ func TestParseNamesTheLine(t *testing.T) {
 		open + "/* a":                "line 4: a comment is opened",
 		"# lanes\n- id: a\n":         "line 2: this looks like YAML",
 		"lanes:\n  - id: a\n":        "YAML",
+		"```json\n[]\n```":           "Markdown fence",
+		open + "\x1b[0m}]":           "control character U+001B",
 		"// nothing":                 "is empty",
 		`{"lanes": [], "lanes": []}`: `"lanes" has no place`,
 		`{"id": "a"}`:                `"id" has no place`,

@@ -88,10 +88,14 @@ func slip(data []byte, at int, message string) string {
 		return "the file ends before a bracket or a quote is closed"
 	case bytes.ContainsAny(line, "“”„‘’«»") && (r >= utf8.RuneSelf || bytes.Count(line, []byte(`"`))%2 == 1):
 		return `it has curly quotes; use straight ones (")`
+	case r == '`':
+		return "it has a Markdown fence (```); delete those lines"
 	case r == '\'':
 		return `it has single quotes; use double ones (")`
 	case says("in string escape") || says("hexadecimal"):
 		return `a backslash in a string must be doubled (\\)`
+	case r < ' ' && !scan.Is(byte(r), scan.Space):
+		return "it has the control character " + codePoint(r) + "; delete it"
 	case says("in string literal"):
 		return "a string lacks its closing quote, or holds a tab or a line break"
 	case r >= utf8.RuneSelf:
