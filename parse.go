@@ -40,5 +40,6 @@ func declarationOf(o *lanefile.Object) (d Declaration) {
 	price.Done()
 	d.Weight, d.RPM, d.TPM, d.Parallel = o.Whole("weight"), o.Whole("rpm"), o.Whole("tpm"), o.Whole("parallel")
 	d.Meta = o.Map("meta")
+	o.Done()
 	return d
 }

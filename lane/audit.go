@@ -2,14 +2,20 @@ package main
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"io/fs"
+	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 
 	"example.com/laneres"
+	"example.com/laneres/internal/safe"
+	"example.com/laneres/internal/secret"
 )
 
 const auditLimitMiB = 256
@@ -23,72 +29,115 @@ type finding struct {
 	Advice   string `json:"advice"`
 }
 
-type auditReport struct {
-	Findings []finding `json:"findings"`
-	Errors   []string  `json:"errors,omitempty"`
+// An audit prints each finding as it is made, since there may be millions.
+type audit struct {
+	console
+	asJSON bool
+
+	keys, files, passedOver int
+	folders                 bool
+	errs                    []error
 }
 
-func (c console) audit(args []string) (string, int, error) {
+func (c console) audit(args []string) (int, error) {
+	a := audit{console: c}
 	flags := flag.NewFlagSet("audit", flag.ContinueOnError)
-	asJSON := flags.Bool("json", false, "print JSON")
+	flags.BoolVar(&a.asJSON, "json", false, "print JSON")
 	env := flags.Bool("env", false, "scan this command's environment too")
-	files, help, err := parseFlags(flags, args)
+	names, err := c.parseFlags(flags, args)
 	if err != nil {
-		return help, 0, err
+		return 0, err
 	}
-	if len(files) == 0 && !*env {
-		return "", 0, errors.New("audit needs a file to scan, or -env")
+	if len(names) == 0 && !*env {
+		return 0, errors.New("audit needs a file or a folder to scan, or -env")
 	}
-
-	report := auditReport{Findings: []finding{}}
-	var errs []error
-	for _, name := range files {
-		if err := c.auditFile(&report, name); err != nil {
-			text := safeError(err.Error())
-			errs, report.Errors = append(errs, errors.New(text)), append(report.Errors, text)
+	if a.asJSON {
+		a.print("{\n  \"findings\": [")
+	}
+	for _, name := range names {
+		if info, err := os.Stat(name); name != "-" && err == nil && info.IsDir() {
+			a.folder(name)
+		} else {
+			a.file(name)
 		}
 	}
 	if *env {
-		c.auditEnvironment(&report)
+		a.environment()
 	}
-	status := exitYes
-	if len(report.Findings) > 0 {
-		status = exitNo
+	if a.finish(); a.keys > 0 {
+		return exitNo, errors.Join(a.errs...)
 	}
-	if *asJSON {
-		out, err := toJSON(report)
-		return out, status, errors.Join(append(errs, err)...)
-	}
-	return report.String(), status, errors.Join(errs...)
+	return exitYes, errors.Join(a.errs...)
 }
 
-func (c console) auditFile(report *auditReport, name string) error {
-	data, mode, err := c.read(name, auditLimitMiB)
+func (a *audit) fail(err error) {
 	if err != nil {
-		return err
+		a.errs = append(a.errs, errors.New(a.safeError(err.Error())))
 	}
-	for _, exposure := range laneres.FindPlaintext(safe(name), data) {
-		report.add(exposure, mode)
-	}
-	if bytes.IndexByte(data, 0) >= 0 { // so that a UTF-16 file does not pass for clean
-		return fmt.Errorf("%s is not UTF-8 text, so keys in it may be missed; save it as UTF-8", name)
-	}
-	return nil
 }
 
-func (c console) auditEnvironment(report *auditReport) {
-	for _, setting := range c.environ {
-		name, _, _ := strings.Cut(setting, "=")
-		for _, exposure := range laneres.FindPlaintext("environment", []byte(setting)) {
-			exposure.Name, exposure.Line = safe(name), 0
-			report.add(exposure, 0)
+func (a *audit) folder(root string) {
+	a.folders = true
+	// With the separator, a link that the user named is followed. No other is.
+	a.fail(filepath.WalkDir(root+string(filepath.Separator), func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			a.fail(err)
+		case entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "node_modules") && filepath.Clean(path) != filepath.Clean(root):
+			a.passedOver++
+			return filepath.SkipDir
+		case entry.IsDir():
+		case !entry.Type().IsRegular() || isBinary(path):
+			a.passedOver++
+		default:
+			a.scan(path)
 		}
+		return nil
+	}))
+}
+
+// isBinary reports whether a file has a NUL near its start. One that cannot be
+// read is not, so that the scan reports why.
+func isBinary(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = file.Close() }()
+	head, _ := io.ReadAll(io.LimitReader(file, 8<<10))
+	return bytes.IndexByte(head, 0) >= 0
+}
+
+// file scans one that the user named. UTF-16 must not pass for clean.
+func (a *audit) file(name string) {
+	if text := a.scan(name); strings.IndexByte(text, 0) >= 0 {
+		a.fail(fmt.Errorf("%s is not UTF-8 text, so keys in it may be missed; save it as UTF-8", name))
 	}
 }
 
-func (r *auditReport) add(exposure laneres.Exposure, mode fs.FileMode) {
-	f := finding{Exposure: exposure, Advice: exposure.String()}
-	if mode != 0 && runtime.GOOS != "windows" {
+func (a *audit) scan(name string) string {
+	text, mode, err := a.read(name, auditLimitMiB)
+	if a.fail(err); err == nil {
+		a.files++
+		source := harmless(name)
+		secret.Find(text, func(key secret.Key) { a.add(source, key, mode) })
+	}
+	return text
+}
+
+func (a *audit) environment() {
+	for _, setting := range a.environ {
+		secret.Find(setting, func(key secret.Key) {
+			key.Name, _, _ = strings.Cut(setting, "=")
+			key.Line = 0
+			a.add("environment", key, 0)
+		})
+	}
+}
+
+func (a *audit) add(source string, key secret.Key, mode fs.FileMode) {
+	f := finding{Exposure: laneres.Exposure{Source: source, Name: safe.Shown(key.Name), Line: key.Line, Offset: key.Start, Length: key.End - key.Start}}
+	if f.Advice = f.String(); mode != 0 && runtime.GOOS != "windows" {
 		readable := mode&0o044 != 0
 		if f.Readable = &readable; readable {
 			f.Advice += fmt.Sprintf(". Other users can read this file (mode %04o), so replace the key too", mode.Perm())
@@ -96,16 +145,35 @@ func (r *auditReport) add(exposure laneres.Exposure, mode fs.FileMode) {
 			f.Advice += ". Only its owner can read this file"
 		}
 	}
-	r.Findings = append(r.Findings, f)
+	if a.keys++; !a.asJSON {
+		a.print(f.Advice + "\n")
+		return
+	}
+	if a.keys > 1 {
+		a.print(",")
+	}
+	entry, err := json.MarshalIndent(f, "    ", "  ")
+	a.fail(err)
+	a.print("\n    " + string(entry))
 }
 
-func (r *auditReport) String() string {
-	if len(r.Findings) == 0 && len(r.Errors) == 0 {
-		return "no plaintext keys found\n"
+func (a *audit) finish() {
+	if a.asJSON {
+		if a.keys > 0 {
+			a.print("\n  ")
+		}
+		a.print(fmt.Sprintf("],\n  \"files\": %d,\n  \"passed_over\": %d", a.files, a.passedOver))
+		if err := errors.Join(a.errs...); err != nil {
+			list, _ := json.Marshal(strings.Split(err.Error(), "\n")) // strings always can be
+			a.print(",\n  \"errors\": " + string(list))
+		}
+		a.print("\n}\n")
+		return
 	}
-	var b strings.Builder
-	for _, f := range r.Findings {
-		b.WriteString(f.Advice + "\n")
+	if a.keys == 0 && len(a.errs) == 0 {
+		a.print("no plaintext keys found\n")
 	}
-	return b.String()
+	if a.folders {
+		a.print(fmt.Sprintf("files searched: %d; passed over (binary files, links, .git, node_modules): %d\n", a.files, a.passedOver))
+	}
 }

@@ -5,8 +5,8 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
-	"time"
 
 	"example.com/laneres"
 )
@@ -22,15 +22,7 @@ var scenes = []struct {
 	{"With consent", func(*laneres.Request) {}},
 	{"Without consent", func(req *laneres.Request) { req.Consent = laneres.Consent{} }},
 	{"With the key missing", func(req *laneres.Request) { req.Credentials = nil }},
-	{"With the hosted lane rate limited", func(req *laneres.Request) {
-		until := time.Now().Add(30 * time.Second)
-		req.Health = func(id laneres.ID) laneres.Health {
-			if id == "hosted" {
-				return laneres.Down(laneres.RateLimited, until)
-			}
-			return laneres.Health{}
-		}
-	}},
+	{"With 0.05 left of a spend cap", func(req *laneres.Request) { req.Wallet = laneres.NewCap(0.05) }},
 	{"With work too large", func(req *laneres.Request) { req.Tokens = 40000 }},
 }
 
@@ -43,7 +35,7 @@ func demo() (string, error) {
 		Role: "chat", Tokens: 2000, Consent: laneres.Granted(),
 		Credentials: laneres.CredentialMap{"api.key": laneres.CredentialAuthorized},
 	}
-	lines := []string{`Two lanes, "local" (free) and "hosted" (paid, key api.key), and a chat of 2000 tokens.`, ""}
+	lines := []string{`Two lanes, "local" (free) and "hosted" (paid, key api.key), and a chat of 2000 tokens.`}
 	for _, scene := range scenes {
 		req := base
 		scene.change(&req)
@@ -51,22 +43,38 @@ func demo() (string, error) {
 		if err != nil {
 			return "", err
 		}
-		lines = append(lines, scene.title+":")
-		if a.Refusal != nil {
+		if lines = append(lines, scene.title+":"); a.Refusal != nil {
 			lines = append(lines, "  refused: "+sentence(a.Refusal))
-			continue
-		}
-		lines = append(lines, "  "+served(*a.Decision))
-		for _, skipped := range a.Decision.Skipped() {
-			lines = append(lines, "  skipped: "+sentence(skipped))
+		} else {
+			lines = append(lines, outcome(*a.Decision)...)
 		}
 	}
+	limited, limitErr := overLimit(resolver, base)
 	failover, err := failover(resolver, base)
-	lines = append(append(lines, failover...), "", `Ask your own question: "lane explain -h". Look for plaintext keys: "lane audit -h".`)
-	return strings.Join(lines, "\n") + "\n", err
+	lines = append(slices.Concat(lines, limited, failover), `Ask your own question: "lane explain -h". Look for plaintext keys: "lane audit -h".`)
+	return strings.Join(lines, "\n") + "\n", errors.Join(limitErr, err)
 }
 
-func served(d laneres.Decision) string { return fmt.Sprintf("%s serves: %s", d.Lane(), d.Budget()) }
+func outcome(d laneres.Decision) []string {
+	lines := []string{fmt.Sprintf("  %s serves: %s", d.Lane(), d.Budget())}
+	for _, skipped := range d.Skipped() {
+		lines = append(lines, "  skipped: "+sentence(skipped))
+	}
+	return lines
+}
+
+// overLimit serves one turn more than the hosted lane allows in a minute.
+func overLimit(resolver *laneres.Resolver, req laneres.Request) (lines []string, err error) {
+	req.Board = new(laneres.Board)
+	var receipt laneres.Receipt
+	for range 4 {
+		if receipt, err = resolver.Serve(context.Background(), req, func(context.Context, *laneres.Call) error { return nil }); err != nil {
+			return nil, err
+		}
+	}
+	decision, _ := receipt.Served()
+	return append([]string{"With a fourth call in one minute:"}, outcome(decision)...), nil
+}
 
 // failover serves one turn, in which the hosted lane answers with a 429.
 func failover(resolver *laneres.Resolver, req laneres.Request) ([]string, error) {
@@ -78,12 +86,9 @@ func failover(resolver *laneres.Resolver, req laneres.Request) ([]string, error)
 		}
 		return laneres.CheckReply(429, map[string][]string{"Retry-After": {"30"}}, nil)
 	})
-	decision, _ := receipt.Served()
 	next, nameErr := resolver.Name(ctx, req)
 	return []string{
 		"With a failover, when the hosted lane answers 429 and Retry-After: 30:",
-		"  calls: " + receipt.String(),
-		"  " + served(decision),
-		"  while it rests, the status line names " + next.String(),
+		"  calls: " + receipt.String() + "; the status line now names " + next.String(),
 	}, errors.Join(err, nameErr)
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -16,51 +17,56 @@ type answer struct {
 	Decision *laneres.Decision `json:"decision,omitempty"`
 	Refusal  *laneres.Refusal  `json:"refusal,omitempty"`
 	Report   laneres.Report    `json:"report"`
+	Terms    []terms           `json:"terms,omitempty"`
+	Hint     string            `json:"hint,omitempty"`
 }
 
-func (c console) explain(args []string) (string, int, error) {
+func (c console) explain(args []string) (int, error) {
 	flags := flag.NewFlagSet("explain", flag.ContinueOnError)
 	asJSON := flags.Bool("json", false, "print JSON")
 	facts := whatIfFlags(flags)
-	files, help, err := parseFlags(flags, args)
+	files, err := c.parseFlags(flags, args)
 	if err != nil {
-		return help, 0, err
+		return 0, err
 	}
-	resolver, err := c.load(files)
+	lanes, err := c.load(files)
 	if err != nil {
-		return "", 0, err
+		return 0, err
 	}
-	req, err := facts.request(resolver)
+	req, err := facts.request(lanes)
 	if err != nil {
-		return "", 0, err
+		return 0, err
 	}
-	a, err := ask(resolver, req)
+	a, err := ask(lanes.Resolver, req)
 	if err != nil {
-		return "", 0, err
+		return 0, err
 	}
+	a.Terms, a.Hint = lanes.termsFor(req), lanes.roleHint(req.Role)
 	status := exitYes
 	if a.Refusal != nil {
 		status = exitNo
 	}
-	if *asJSON {
-		out, err := toJSON(a)
-		return out, status, err
+	if !*asJSON {
+		c.print(a.String())
+		return status, nil
 	}
-	return a.String(), status, nil
+	out, err := json.MarshalIndent(a, "", "  ")
+	c.print(string(out) + "\n")
+	return status, err
 }
 
-func (c console) load(files []string) (*laneres.Resolver, error) {
+func (c console) load(files []string) (lanes, error) {
 	if len(files) == 0 {
-		return laneres.Parse(builtInLanes)
+		return parseLanes(builtInLanes)
 	}
 	if len(files) > 1 {
-		return nil, fmt.Errorf("explain takes one lanes file, and was given %q and %q", files[0], files[1])
+		return lanes{}, fmt.Errorf("explain takes one lanes file, and was given %q and %q", files[0], files[1])
 	}
 	data, _, err := c.read(files[0], 16)
 	if err != nil {
-		return nil, err
+		return lanes{}, err
 	}
-	return laneres.Parse(data)
+	return parseLanes([]byte(data))
 }
 
 func ask(resolver *laneres.Resolver, req laneres.Request) (a answer, err error) {
@@ -101,12 +107,21 @@ func ask(resolver *laneres.Resolver, req laneres.Request) (a answer, err error) 
 func sentence(r *laneres.Refusal) string { return strings.TrimPrefix(r.Error(), "laneres: ") }
 
 func (a answer) String() string {
+	var lines []string
 	if a.Refusal != nil {
-		return fmt.Sprintf("refused: %s\nremedy:  %s\n\n%s\n", sentence(a.Refusal), a.Refusal.Remedy, a.Report)
+		lines = []string{"refused: " + sentence(a.Refusal), "remedy:  " + a.Refusal.Remedy.String()}
+	} else {
+		lines = []string{"lane:    " + a.Decision.Lane().String(), "budget:  " + a.Decision.Budget().String()}
+		for _, skipped := range a.Decision.Skipped() {
+			lines = append(lines, "skipped: "+sentence(skipped))
+		}
 	}
-	lines := []string{"lane:    " + a.Decision.Lane().String(), "budget:  " + a.Decision.Budget().String()}
-	for _, skipped := range a.Decision.Skipped() {
-		lines = append(lines, "skipped: "+sentence(skipped))
+	if a.Hint != "" {
+		lines = append(lines, "hint:    "+a.Hint)
 	}
-	return strings.Join(lines, "\n") + "\n\n" + a.Report.String() + "\n"
+	text := strings.Join(lines, "\n") + "\n\n" + a.Report.String() + "\n"
+	if len(a.Terms) > 0 {
+		text += "\n" + termsTable(a.Terms)
+	}
+	return text
 }

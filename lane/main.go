@@ -3,19 +3,24 @@
 package main
 
 import (
-	"encoding/json"
+	"bufio"
+	"cmp"
+	_ "embed"
 	"errors"
 	"flag"
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"strings"
 )
 
 const usage = `Usage:
   lane                               show the resolver at work on two built-in lanes
+  lane init                          print a lanes file to start from
   lane explain [flags] [FILE]        say which lane of a lanes file serves a request, and why
-  lane audit [-env] [-json] FILE...  report keys that are stored in plain text
+  lane audit [-env] [-json] PATH...  report keys that are stored in plain text, in files and folders
+  lane version                       print this build's version
 
 FILE may be - for standard input. "lane COMMAND -h" lists a command's flags.
 Exit status: 0 for a lane or a clean audit, 1 for a refusal or a key, 2 for bad input.
@@ -33,45 +38,70 @@ type console struct {
 	in       io.Reader
 	out, err io.Writer
 	environ  []string
+	args     []string
 }
 
 func main() {
-	os.Exit(console{os.Stdin, os.Stdout, os.Stderr, os.Environ()}.run(os.Args[1:]))
+	os.Exit(console{in: os.Stdin, out: os.Stdout, err: os.Stderr, environ: os.Environ()}.run(os.Args[1:]))
 }
 
-// run runs a command, which returns its output, its status and what went wrong.
 func (c console) run(args []string) int {
-	var out string
-	var status int
-	var err error
-	switch {
-	case len(args) == 0:
-		out, err = demo()
-	case args[0] == "explain":
-		out, status, err = c.explain(args[1:])
-	case args[0] == "audit":
-		out, status, err = c.audit(args[1:])
-	case args[0] == "help" || strings.TrimLeft(args[0], "-") == "h" || strings.TrimLeft(args[0], "-") == "help":
-		out = usage
-	default:
-		err = fmt.Errorf(`unknown command %q; "lane help" lists the commands`, args[0])
-	}
+	out := bufio.NewWriter(c.out)
+	c.out, c.args = out, args
+	status, err := c.command()
 	if errors.Is(err, flag.ErrHelp) {
 		status, err = exitYes, nil
 	}
-	_, writeErr := io.WriteString(c.out, out)
-	if err = errors.Join(err, writeErr); err != nil {
+	if err = errors.Join(err, out.Flush()); err != nil {
 		for line := range strings.Lines(err.Error()) {
-			_, _ = fmt.Fprintln(c.err, "lane:", safeError(strings.TrimPrefix(strings.TrimSuffix(line, "\n"), "laneres: ")))
+			_, _ = fmt.Fprintln(c.err, "lane:", c.safeError(strings.TrimPrefix(strings.TrimSuffix(line, "\n"), "laneres: ")))
 		}
 		return exitBadInput
 	}
 	return status
 }
 
+// print writes to the output, whose first error is reported when it is flushed.
+func (c console) print(text string) { _, _ = io.WriteString(c.out, text) }
+
+func (c console) command() (status int, err error) {
+	if len(c.args) == 0 {
+		out, err := demo()
+		c.print(out)
+		return exitYes, err
+	}
+	switch name := strings.TrimLeft(c.args[0], "-"); name {
+	case "explain":
+		return c.explain(c.args[1:])
+	case "audit":
+		return c.audit(c.args[1:])
+	case "init", "version":
+		if rest, err := c.parseFlags(flag.NewFlagSet(name, flag.ContinueOnError), c.args[1:]); err != nil || len(rest) > 0 {
+			return 0, cmp.Or(err, fmt.Errorf("%s takes no file; it prints to standard output", name))
+		}
+		c.print(map[string]string{"init": starter, "version": "lane " + version() + "\n"}[name])
+	case "help", "h":
+		c.print(usage)
+	default:
+		return 0, fmt.Errorf(`unknown command %q; "lane help" lists the commands`, c.args[0])
+	}
+	return exitYes, nil
+}
+
+//go:embed starter.jsonc
+var starter string
+
+func version() string {
+	info, ok := debug.ReadBuildInfo()
+	if !ok {
+		return "(unknown)"
+	}
+	return cmp.Or(info.Main.Version, "(devel)") + ", built with " + info.GoVersion
+}
+
 // parseFlags parses flags that stand before, between or after the files. When
-// asked for help, it returns the text with flag.ErrHelp.
-func parseFlags(flags *flag.FlagSet, args []string) (files []string, help string, err error) {
+// asked for help, it prints that and returns flag.ErrHelp.
+func (c console) parseFlags(flags *flag.FlagSet, args []string) (files []string, err error) {
 	var text strings.Builder
 	flags.SetOutput(&text)
 	flags.Usage = func() {
@@ -80,20 +110,16 @@ func parseFlags(flags *flag.FlagSet, args []string) (files []string, help string
 	}
 	for len(args) > 0 {
 		if err := flags.Parse(args); errors.Is(err, flag.ErrHelp) {
-			return nil, text.String(), err
+			c.print(text.String())
+			return nil, err
 		} else if err != nil {
-			return nil, "", err
+			return nil, err
 		}
 		rest := flags.Args()
 		if used := len(args) - len(rest); len(rest) == 0 || used > 0 && args[used-1] == "--" {
-			return append(files, rest...), "", nil
+			return append(files, rest...), nil
 		}
 		files, args = append(files, rest[0]), rest[1:]
 	}
-	return files, "", nil
-}
-
-func toJSON[T any](v T) (string, error) {
-	data, err := json.MarshalIndent(v, "", "  ")
-	return string(data) + "\n", err
+	return files, nil
 }

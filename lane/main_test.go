@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -19,7 +20,7 @@ var key = "sk-" + strings.Repeat("q7Zk2Rw9", 6) // made up
 func lane(t *testing.T, stdin string, args []string, status int, want ...string) string {
 	t.Helper()
 	var out, errs strings.Builder
-	got := console{strings.NewReader(stdin), &out, &errs, []string{"HOME=/home/nobody", "LLM_TOKEN=" + key}}.run(args)
+	got := console{in: strings.NewReader(stdin), out: &out, err: &errs, environ: []string{"HOME=/home/nobody", "LLM_TOKEN=" + key}}.run(args)
 	text := out.String() + errs.String()
 	if got != status || (errs.Len() > 0) != (status == exitBadInput) || strings.Contains(text, key[3:15]) || strings.Contains(text, "\x1b") {
 		t.Errorf("lane %q: status %d, want %d; it printed:\n%s", args, got, status, text)
@@ -47,7 +48,8 @@ func TestDemo(t *testing.T) {
 		"With consent:\n  hosted serves: payload 26000, reserve 4000, window 30000",
 		"Without consent:"+local+"skipped: lane hosted is paid",
 		"missing:"+local+"skipped: lane hosted needs the key api.key",
-		"limited:"+local+"skipped: lane hosted is rate limited (for 30s)",
+		"cap:"+local+"skipped: lane hosted may cost 0.066, and 0.05 is left",
+		"minute:"+local+"skipped: lane hosted is busy: its limit is 3 calls a minute",
 		"large:\n  refused: lane hosted holds 26000 tokens",
 		"calls: hosted (failed: rate-limited), local (succeeded)", "names local")
 	if lines := strings.Count(out, "\n"); lines > 24 {
@@ -97,24 +99,31 @@ func TestExplainAsJSON(t *testing.T) {
 
 func TestBadInput(t *testing.T) {
 	for args, want := range map[string]string{
-		"explian":                        `unknown command "explian"`,
-		"explain -colour":                "-colour",
-		"explain -work hard":             "open, bounded",
-		"explain -consent " + key:        "is not a consent",
-		"explain -tokens -1":             "must not be negative",
-		"explain -prefer hsoted":         `no lane "hsoted"`,
-		"explain -down hsoted":           `no lane "hsoted"`,
-		"explain -down hosted=sad":       "rate-limited",
-		"explain -key api.key=" + key:    "never a key",
-		"explain -key " + key[3:]:        "never a key",
-		"explain a b":                    "one lanes file",
-		"explain -keys " + key[3:]:       "[masked]",
-		"explain no-such-\x1b[2J-file":   "no-such-",
-		"explain -":                      "line 1: the lanes file is empty",
-		"explain .":                      "read .",
-		"audit":                          "needs a file",
-		"audit -verbose":                 "-verbose",
-		"audit -json no-such-dir/" + key: "[masked]",
+		"explian":                            `unknown command "explian"`,
+		"explain -colour":                    "-colour",
+		"explain -work hard":                 "open, bounded",
+		"explain -consent " + key:            "is not a consent",
+		"explain -tokens -1":                 "must not be negative",
+		"explain -prefer hsoted":             `no lane "hsoted"`,
+		"explain -down hsoted":               `no lane "hsoted"`,
+		"explain -down hosted=sad":           "rate-limited",
+		"explain -key api.key=" + key:        "never a key",
+		"explain -key " + key[3:]:            "never a key",
+		"explain a b":                        "one lanes file",
+		"explain -keys " + key[3:]:           "[masked]",
+		"explain no-such-\x1b[2J-file":       "no-such-",
+		"explain -":                          "line 1: the lanes file is empty",
+		"explain .":                          "read .",
+		"explain -role " + key:               "looks like a key",
+		"explain -role " + key[3:35]:         "looks like a key",
+		"explain -tokens " + key[3:27]:       "[masked]",
+		"explain -prefer=local," + key[3:23]: "[masked]",
+		"explain -tokens 1.5":                "such as 2000 or 128k",
+		"explain -cap -1":                    "not negative",
+		"init lanes.json":                    "takes no file",
+		"audit":                              "needs a file",
+		"audit -verbose":                     "-verbose",
+		"audit -json no-such-dir/" + key:     "[masked]",
 	} {
 		lane(t, "", strings.Split(args, " "), exitBadInput, want)
 	}
@@ -124,7 +133,7 @@ func TestBadInput(t *testing.T) {
 }
 
 func TestHelp(t *testing.T) {
-	for args, want := range map[string]string{"help": "lane audit", "--help": "lane audit", "explain -h": "-prefer", "audit x -h": "-env"} {
+	for args, want := range map[string]string{"help": "lane audit", "--help": "lane audit", "explain -h": "-prefer", "audit x -h": "-env", "version": "built with go", "--version": "lane ", "init -h": "Usage"} {
 		lane(t, "", strings.Fields(args), exitYes, want)
 	}
 }
@@ -154,10 +163,68 @@ func BenchmarkCommand(b *testing.B) {
 	for _, args := range []string{"", "explain -role chat " + lanesFile, "audit -"} {
 		b.Run(strings.Fields(args + " demo")[0], func(b *testing.B) {
 			for b.Loop() {
-				if status := (console{strings.NewReader(config), io.Discard, os.Stderr, nil}).run(strings.Fields(args)); status != exitYes {
+				if status := (console{in: strings.NewReader(config), out: io.Discard, err: os.Stderr}).run(strings.Fields(args)); status != exitYes {
 					b.Fatal(status)
 				}
 			}
 		})
+	}
+}
+
+func TestExplainShowsLimitsChargesAndRoles(t *testing.T) {
+	const sample = "explain ../docs/lanes.jsonc -consent granted -keys authorized "
+	for flags, want := range map[string]struct {
+		status int
+		text   string
+	}{
+		"-role chat -tokens 100k":              {exitYes, "  Frontier (frontier)  50   450000  -         1.425\n"},
+		"-role chat -tokens 100k -cap $1":      {exitYes, "may cost 1.425, and 1 is left of the cap"},
+		"-role chat -max-output 1k -json":      {exitYes, `"worst_case": 0.025`},
+		"":                                     {exitNo, "hint:    the file's roles are chat, code, embed; name one with -role\n"},
+		"-role Embedding":                      {exitNo, "did you mean -role embed?"},
+		"-role caht":                           {exitNo, "did you mean -role chat?"},
+		"-role translate":                      {exitNo, "name one with -role"},
+		"-role chat -needs " + key + " -json":  {exitNo, "[masked]"},
+		"-role chat -scope " + key + " -json":  {exitYes, "frontier"},
+		"-role chat -affinity " + key[3:] + "": {exitYes, "frontier"},
+	} {
+		lane(t, "", strings.Fields(sample+flags), want.status, want.text)
+	}
+}
+
+func TestTheStarterFileWorksAsItSays(t *testing.T) {
+	starter := lane(t, "", []string{"init"}, exitYes, "lane explain lanes.json -consent granted -keys authorized")
+	for _, text := range []string{starter, strings.ReplaceAll(starter, `// "`, `"`)} {
+		lane(t, text, strings.Fields("explain - -role chat -consent granted -keys authorized"), exitYes, "lane:    hosted")
+	}
+}
+
+func TestAuditSearchesAFolder(t *testing.T) {
+	root, outside := t.TempDir(), file(t, "outside.env", "TOKEN="+key, 0o600)
+	for name, start := range map[string]string{"a/b/.env": "", "notes": "", ".git/config": "", "a/node_modules/x": "", "model.bin": "\x00"} {
+		path := filepath.Join(root, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(start+"TOKEN="+key), 0o600)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := errors.Join(os.Symlink(outside, filepath.Join(root, "link")), os.Symlink(root, filepath.Join(root, "a", "loop"))); err != nil {
+		t.Skip("there are no links here:", err)
+	}
+	for _, folder := range []string{root, filepath.Join(root, "a", "loop")} {
+		out := lane(t, "", []string{"audit", folder}, exitNo, ".env:1: TOKEN", "notes:1: TOKEN", "files searched: 2;", "node_modules): 5\n")
+		if lines := strings.Count(out, "\n"); lines != 3 {
+			t.Errorf("%d lines:\n%s", lines, out)
+		}
+	}
+	lane(t, "", []string{"audit", filepath.Join(root, ".git")}, exitNo, "config:1")
+
+	var report struct {
+		Findings []struct{ Line int }
+		Files    int
+		Errors   []string
+	}
+	out := lane(t, "", []string{"audit", "-json", root, "no-such-file"}, exitBadInput)
+	if err := json.Unmarshal([]byte(out), &report); err != nil || len(report.Findings) != 2 || report.Files != 2 || len(report.Errors) != 1 {
+		t.Errorf("error %v in\n%s", err, out)
 	}
 }

@@ -4,10 +4,12 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"example.com/laneres"
+	"example.com/laneres/internal/lanefile"
 )
 
 // whatIf is a request and the state of the world, as flags describe them.
@@ -35,8 +37,16 @@ func whatIfFlags(flags *flag.FlagSet) *whatIf {
 	w := new(whatIf)
 	flags.StringVar((*string)(&w.req.Role), "role", "", "the request's `role`")
 	flags.TextVar(&w.req.Work, "work", laneres.Open, "the `kind` of work: open or bounded")
-	flags.IntVar(&w.req.Tokens, "tokens", 0, "the payload's size in tokens")
-	flags.IntVar(&w.req.Output, "output", 0, "the reply's size in tokens (default: the lane's reserve)")
+	flags.Func("tokens", "the payload's size in `tokens`, such as 2000 or 128k", whole(&w.req.Tokens))
+	flags.Func("output", "the `tokens` that the reply needs (default: the lane's reserve)", whole(&w.req.Output))
+	flags.Func("max-output", "the most `tokens` that the reply may take", whole(&w.req.MaxOutput))
+	flags.Func("cap", "the `amount` that is left to spend", func(text string) error {
+		amount, _, ok := lanefile.Amount(text)
+		if w.req.Wallet = laneres.NewCap(amount); !ok || amount < 0 {
+			return errors.New("use an amount that is not negative, such as 2.50")
+		}
+		return nil
+	})
 	flags.IntVar(&w.req.MinQuality, "min-quality", 0, "the lowest quality that will do")
 	flags.Var(&w.needs, "needs", "`features` that the lane must have, between commas")
 	flags.TextVar(&w.req.Consent, "consent", laneres.Consent{},
@@ -50,11 +60,21 @@ func whatIfFlags(flags *flag.FlagSet) *whatIf {
 	return w
 }
 
+func whole(into *int) func(string) error {
+	return func(text string) error {
+		var ok bool
+		if *into, ok = lanefile.Whole(text); !ok {
+			return errors.New("use a whole number, such as 2000 or 128k")
+		}
+		return nil
+	}
+}
+
 // request builds the request. A name that the file lacks is taken for a typing
 // mistake, since ignoring it would answer a different question.
-func (w *whatIf) request(resolver *laneres.Resolver) (laneres.Request, error) {
+func (w *whatIf) request(lanes lanes) (laneres.Request, error) {
 	keys, health := laneres.CredentialMap{}, map[laneres.ID]laneres.Health{}
-	for _, lane := range resolver.Lanes() {
+	for _, lane := range lanes.Lanes() {
 		keys[lane.Credential()], health[lane.ID()] = w.allKeys, laneres.Health{}
 	}
 	req := w.req
@@ -65,6 +85,9 @@ func (w *whatIf) request(resolver *laneres.Resolver) (laneres.Request, error) {
 	}
 
 	var errs []error
+	if role := string(req.Role); looksLikeKey(role) && !slices.Contains(lanes.roles, lanefile.Fold(req.Role)) {
+		errs = append(errs, errors.New("-role takes a role from the lanes file, and was given what looks like a key"))
+	}
 	for _, id := range w.prefer {
 		if _, known := health[laneres.ID(id)]; !known {
 			errs = append(errs, fmt.Errorf("-prefer: there is no lane %q", id))

@@ -106,7 +106,7 @@ func isComment(name string) bool {
 	return strings.HasPrefix(name, "_comment") || strings.HasPrefix(name, "//") || name == "$comment" || name == "comment"
 }
 
-// Lanes yields each lane. After it, any field that was not asked for is a fault.
+// Lanes yields each lane, until there are too many faults.
 func (f *File) Lanes() iter.Seq[*Object] {
 	return func(yield func(*Object) bool) {
 		for m := range scan.Members(f.list.Value) {
@@ -126,7 +126,7 @@ func (f *File) Lanes() iter.Seq[*Object] {
 			if !yield(lane) {
 				return
 			}
-			if lane.Done(); f.gaveUp() {
+			if f.gaveUp() {
 				return
 			}
 			if scan.Begins(m.Value, '{') {

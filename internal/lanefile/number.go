@@ -47,9 +47,9 @@ func number(text, exponent string) (float64, bool) {
 	return n, err == nil && decimal.MatchString(text)
 }
 
-// amount reads a price, with any currency sign or code that stands beside it. A
+// Amount reads a price, with any currency sign or code that stands beside it. A
 // comma is a decimal one, unless it could as well mark the thousands.
-func amount(text string) (n float64, currency string, ok bool) {
+func Amount(text string) (n float64, currency string, ok bool) {
 	text = strings.TrimSpace(text)
 	currency = strings.TrimSpace(currencyEnd.FindString(text))
 	text = currencyEnd.ReplaceAllString(text, "")

@@ -135,7 +135,7 @@ func (o *Object) Amount(name string) (n float64) {
 		want = "a number, in the same currency as the earlier prices (" + o.file.currency + ")"
 	}
 	o.Read(name, want, func(text string, _ bool) bool {
-		value, currency, ok := amount(text)
+		value, currency, ok := Amount(text)
 		if o.file.currency = cmp.Or(o.file.currency, currency); !ok || currency != "" && currency != o.file.currency {
 			return false
 		}
@@ -158,7 +158,7 @@ func Words[T ~string](o *Object, name string) (words []T) {
 	return words
 }
 
-// Object reads an object, on which the caller must call Done.
+// Object reads an object.
 func (o *Object) Object(name string) *Object { return o.file.object(o.ask(name), name) }
 
 // Map reads an object of the user's own names. A number or a boolean is kept as
