@@ -43,12 +43,12 @@ func withEachSDK(t *testing.T, test func(*bench)) {
 }
 
 func (b *bench) serve() {
-	lanes, keys, err := provider.Load(LanesFile(b.T, b.lane, b.backup), strings.NewReader(`{"primary.key": "`+Key+`"}`))
+	lanes, keys, err := provider.Load(LanesFile(b.T, b.lane, b.backup), File(b.T, `{"primary.key": "`+Key+`"}`, 0o600))
 	Check(b.T, err)
 	log, err := os.Create(filepath.Join(b.TempDir(), "log"))
 	Check(b.T, err)
 	req := laneres.Request{Consent: laneres.Granted(), Credentials: keys.States(), Board: new(laneres.Board), Timeout: cmp.Or(b.timeout, time.Minute), Idle: cmp.Or(b.timeout, time.Minute)}
-	server := httptest.NewServer(service{lanes, keys, req, slog.New(slog.NewTextHandler(log, nil))}.routes())
+	server := httptest.NewServer(chat(lanes, keys, req, slog.New(slog.NewTextHandler(log, nil))))
 	b.url, b.log = server.URL, log.Name()
 	b.Cleanup(func() {
 		if server.Close(); strings.Contains(b.logged(), Key) || log.Close() != nil {
@@ -91,12 +91,7 @@ func (b *bench) wantChat(want, calls string) {
 }
 
 func (b *bench) status() string {
-	resp, err := http.Get(b.url + "/status")
-	Check(b.T, err)
-	body, err := io.ReadAll(resp.Body)
-	Check(b.T, err)
-	Check(b.T, resp.Body.Close())
-	return string(body)
+	return Fetch(http.MethodGet, b.url+"/status", "", "")
 }
 
 func TestAWrongKey(t *testing.T) {
@@ -237,4 +232,20 @@ func TestAKillUnderTwentyClients(t *testing.T) {
 			b.Errorf("a turn was lost before its answer began: %v", turns)
 		}
 	})
+}
+
+func TestARedirectIsNotFollowed(t *testing.T) {
+	withEachSDK(t, func(b *bench) {
+		elsewhere := Serve(b.T, func(http.ResponseWriter, *http.Request) { b.Error("the key and the prompt went to another server") })
+		b.lane.Meta["url"] = Serve(b.T, http.RedirectHandler(elsewhere, http.StatusTemporaryRedirect).ServeHTTP)
+		b.serve()
+		b.wantChat("200 backup: 16 letters", "primary (failed: unreachable), backup (succeeded)")
+	})
+}
+
+func TestKeysFromAFileThatOthersCanReadAreRefused(t *testing.T) {
+	program := Command(t, Build(t, "chat"), "-lanes", LanesFile(t, Llama{Window: 99}.Lane("a", "openai")), "-addr", FreeAddr(t))
+	program.Stdin = File(t, `{"a.key": "`+Key+`"}`, 0o644)
+	out, err := program.CombinedOutput()
+	Want(t, fmt.Sprint(err, string(out)), "a file that others can read (mode 0644)")
 }

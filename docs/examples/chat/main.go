@@ -1,20 +1,14 @@
 // Command chat is a streaming chat service that survives a provider's failure.
-//
-//	your-secret-manager | go run ./chat -lanes chat/lanes.json -consent granted
-//	curl -N -d 'Hello' 127.0.0.1:8080/chat
-//	curl 127.0.0.1:8080/status
 package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"io"
 	"log"
 	"log/slog"
 	"net/http"
 	"os"
-	"strconv"
 	"time"
 
 	"example.com/laneres"
@@ -27,56 +21,37 @@ func main() {
 	file, addr := flag.String("lanes", "lanes.json", "the lanes file"), flag.String("addr", "127.0.0.1:8080", "where to listen")
 	flag.Parse()
 	lanes, keys, err := provider.Load(*file, os.Stdin)
-	if err != nil {
-		log.Fatal(err)
+	if req.Credentials = keys.States(); err == nil {
+		err = http.ListenAndServe(*addr, http.MaxBytesHandler(chat(lanes, keys, req, slog.Default()), 4<<20))
 	}
-	req.Credentials = keys.States()
-	log.Fatal(http.ListenAndServe(*addr, service{lanes, keys, req, slog.Default()}.routes()))
+	log.Fatal(err)
 }
 
-type service struct {
-	lanes *laneres.Resolver
-	keys  provider.Keys
-	req   laneres.Request // what every turn has in common
-	log   *slog.Logger
-}
-
-func (s service) routes() http.Handler {
-	mux := http.NewServeMux()
-	mux.HandleFunc("POST /chat", s.chat)
-	mux.HandleFunc("GET /status", func(w http.ResponseWriter, r *http.Request) {
-		if report, err := s.lanes.Explain(r.Context(), s.req); err == nil { // else the client has left
+// chat answers a POST with a stream, and anything else with the lanes' status.
+func chat(lanes *laneres.Resolver, keys provider.Keys, common laneres.Request, log *slog.Logger) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		text, err := io.ReadAll(r.Body)
+		req, prompt := common, provider.Prompt(string(text))
+		if req.Tokens = provider.Tokens(prompt); err != nil {
+			http.Error(w, err.Error(), http.StatusRequestEntityTooLarge)
+			return
+		}
+		if r.Method != http.MethodPost {
+			report, _ := lanes.Explain(r.Context(), req) // it fails only if the client has left
 			_, _ = io.WriteString(w, report.String()+"\n")
+			return
 		}
-	})
-	return mux
-}
-
-func (s service) chat(w http.ResponseWriter, r *http.Request) {
-	prompt, err := io.ReadAll(http.MaxBytesReader(w, r.Body, 4<<20))
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusRequestEntityTooLarge)
-		return
-	}
-	req := s.req
-	req.Tokens = provider.Tokens(string(prompt))
-	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	receipt, err := s.lanes.Serve(r.Context(), req, func(ctx context.Context, call *laneres.Call) error {
-		return provider.Stream(ctx, call, s.keys[call.Lane().Credential()], string(prompt), func(text string) error {
-			call.Commit()
-			w.Header().Set("Lane", string(call.Lane().ID()))
-			_, err := io.WriteString(w, text)
-			return errors.Join(err, http.NewResponseController(w).Flush())
+		receipt, err := lanes.Serve(r.Context(), req, func(ctx context.Context, call *laneres.Call) error {
+			return provider.Stream(ctx, call, keys[call.Lane().Credential()], prompt, func(piece string) error {
+				call.Commit()
+				w.Header().Set("Lane", string(call.Lane().ID()))
+				_, _ = io.WriteString(w, piece) // Flush reports a client that has left
+				return http.NewResponseController(w).Flush()
+			})
 		})
-	})
-	s.log.Info("turn", "receipt", receipt, "error", err)
-
-	if _, begun := receipt.Served(); err != nil && begun {
-		panic(http.ErrAbortHandler) // so that half an answer does not pass for a whole one
-	} else if err != nil {
-		if refusal, ok := errors.AsType[*laneres.Refusal](err); ok && !refusal.RetryAt.IsZero() {
-			w.Header().Set("Retry-After", strconv.Itoa(max(0, int(time.Until(refusal.RetryAt).Seconds()))+1))
+		if log.Info("turn", "receipt", receipt, "error", err); err != nil {
+			provider.Fail(w, receipt, err)
 		}
-		http.Error(w, err.Error(), laneres.HTTPStatus(err))
 	}
 }

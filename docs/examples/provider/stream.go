@@ -2,60 +2,64 @@ package provider
 
 import (
 	"context"
-	"errors"
+	"fmt"
+	"strings"
 
 	"example.com/laneres"
-	"github.com/anthropics/anthropic-sdk-go/v2"
-	anthropicoption "github.com/anthropics/anthropic-sdk-go/v2/option"
-	"github.com/openai/openai-go/v3"
-	openaioption "github.com/openai/openai-go/v3/option"
 )
 
-// Tokens is an upper bound on a prompt's size: no tokenizer makes more than one
-// token of a byte, and a chat template adds a few. A tokenizer would be tighter.
-func Tokens(prompt string) int { return len(prompt) + 32 }
+// A Message is one part of a conversation.
+type Message struct {
+	Role    string `json:"role"` // system, user or assistant
+	Content string `json:"content"`
+}
 
-// Stream sends a prompt to the call's lane, and hands emit each piece of the
-// answer. The lane's meta gives the "api" (openai or anthropic), "url" and "model".
-func Stream(ctx context.Context, call *laneres.Call, key, prompt string, emit func(string) error) error {
-	lane, reserve := call.Lane(), int64(call.Budget().Reserve())
-	if err := call.Spend(Tokens(prompt)); err != nil {
+// Prompt returns a conversation of one message from the user.
+func Prompt(text string) []Message { return []Message{{"user", text}} }
+
+// Tokens is an upper bound on a conversation's size: no tokenizer makes more than
+// one token of a byte, and a chat template adds a few. A tokenizer would be tighter.
+func Tokens(messages []Message) (tokens int) {
+	for _, m := range messages {
+		tokens += len(m.Content) + 32
+	}
+	return tokens
+}
+
+// Stream sends a conversation to the call's lane, and hands emit each piece of
+// the answer. The lane's meta gives the "api" (openai, anthropic or gemini), the
+// "url" and the "model".
+func Stream(ctx context.Context, call *laneres.Call, key string, messages []Message, emit func(string) error) error {
+	if err := call.Spend(Tokens(messages)); err != nil {
 		return err
 	}
-	// A service made on its own reads nothing from the environment. An SDK's own
-	// retries are off, since they would hide failures from Serve.
-	if lane.Meta("api") == "anthropic" {
-		messages := anthropic.NewMessageService(anthropicoption.WithBaseURL(lane.Meta("url")), anthropicoption.WithAPIKey(key),
-			anthropicoption.WithHTTPClient(Client), anthropicoption.WithMaxRetries(0))
-		return relay(messages.NewStreaming(ctx, anthropic.MessageNewParams{
-			Model: lane.Meta("model"), MaxTokens: reserve,
-			Messages: []anthropic.MessageParam{anthropic.NewUserMessage(anthropic.NewTextBlock(prompt))},
-		}), emit, func(e anthropic.MessageStreamEventUnion) (string, bool) {
-			return e.Delta.Text, e.Type == "message_stop"
-		})
-	}
-	chat := openai.NewChatCompletionService(openaioption.WithBaseURL(lane.Meta("url")), openaioption.WithAPIKey(key),
-		openaioption.WithHTTPClient(Client), openaioption.WithMaxRetries(0))
-	return relay(chat.NewStreaming(ctx, openai.ChatCompletionNewParams{
-		Model: lane.Meta("model"), MaxCompletionTokens: openai.Int(reserve),
-		Messages: []openai.ChatCompletionMessageParamUnion{openai.UserMessage(prompt)},
-	}), emit, func(c openai.ChatCompletionChunk) (string, bool) {
-		if len(c.Choices) == 0 {
-			return "", false
+	pieces := func(text string) error {
+		if text == "" {
+			return nil
 		}
-		return c.Choices[0].Delta.Content, c.Choices[0].FinishReason != ""
-	})
+		return emit(text)
+	}
+	switch api := call.Lane().Meta("api"); api {
+	case "openai", "":
+		return streamOpenAI(ctx, call, key, messages, pieces)
+	case "anthropic":
+		return streamAnthropic(ctx, call, key, messages, pieces)
+	case "gemini":
+		return streamGemini(ctx, call, key, messages, pieces)
+	default:
+		return fmt.Errorf("lane %s has the api %q; use openai, anthropic or gemini", call.Lane(), api)
+	}
 }
 
 // Answer is Stream for a caller that wants the answer whole. It never commits,
 // so a turn can move to another lane even after half an answer.
-func Answer(ctx context.Context, call *laneres.Call, key, prompt string) (string, error) {
-	var answer []byte
-	err := Stream(ctx, call, key, prompt, func(text string) error {
-		answer = append(answer, text...)
+func Answer(ctx context.Context, call *laneres.Call, key string, messages []Message) (string, error) {
+	var answer strings.Builder
+	err := Stream(ctx, call, key, messages, func(text string) error {
+		answer.WriteString(text)
 		return nil
 	})
-	return string(answer), err
+	return answer.String(), err
 }
 
 type stream[E any] interface {
@@ -65,21 +69,12 @@ type stream[E any] interface {
 	Close() error
 }
 
-// relay also fails a stream that ends with no final event, which both SDKs take
-// for a success.
-func relay[E any](s stream[E], emit func(string) error, read func(E) (text string, final bool)) error {
+func relay[E any](s stream[E], each func(E) error) error {
 	defer func() { _ = s.Close() }()
-	finished := false
 	for s.Next() {
-		text, final := read(s.Current())
-		if finished = finished || final; text != "" {
-			if err := emit(text); err != nil {
-				return err
-			}
+		if err := each(s.Current()); err != nil {
+			return err
 		}
 	}
-	if s.Err() == nil && !finished {
-		return laneres.Transport(errors.New("the stream ended with no final event"))
-	}
-	return laneres.Transport(s.Err())
+	return s.Err()
 }

@@ -1,7 +1,4 @@
 // Command reader summarizes a long text in parts, on this device where it can.
-//
-//	go run ./reader -lanes reader/lanes.json book.txt </dev/null
-//
 // Given -consent granted, and keys on standard input, it uses a paid lane for
 // the parts on which the local one fails.
 package main
@@ -27,21 +24,37 @@ const (
 )
 
 func main() {
+	if err := run(); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run() error {
 	var consent laneres.Consent
 	flag.TextVar(&consent, "consent", consent, `"granted" allows paid and remote lanes`)
 	file := flag.String("lanes", "lanes.json", "the lanes file")
 	flag.Parse()
+	if flag.NArg() == 0 {
+		return errors.New("name the text to read: reader [flags] FILE [flags]")
+	}
+	text, err := os.ReadFile(flag.Arg(0))
+	if err := errors.Join(err, flag.CommandLine.Parse(flag.Args()[1:])); err != nil {
+		return err
+	}
+	if flag.NArg() > 0 {
+		return errors.New("name only one text")
+	}
 	lanes, keys, err := provider.Load(*file, os.Stdin)
-	text, readErr := os.ReadFile(flag.Arg(0))
-	if err = errors.Join(err, readErr); err == nil {
-		err = newReader(lanes, keys, consent).read(context.Background(), string(text), func(lane laneres.Lane, _, summary string) {
-			fmt.Printf("[%s] %s\n", lane, summary)
-		})
-	}
 	if err != nil {
-		log.Fatal(err)
+		return err
 	}
+	return newReader(lanes, keys, consent).read(context.Background(), string(text), func(lane laneres.Lane, _, summary string) {
+		fmt.Printf("[%s] %s\n", lane, summary)
+	})
 }
+
+// framing is the tokens of a call, apart from its part.
+var framing = provider.Tokens(provider.Prompt(instruction))
 
 type reader struct {
 	lanes *laneres.Resolver
@@ -62,7 +75,7 @@ func (r *reader) read(ctx context.Context, text string, emit func(lane laneres.L
 	for text != "" {
 		var part, summary string
 		req := r.req
-		req.Tokens = provider.Tokens(instruction) + min(leastPart, len(text))
+		req.Tokens = framing + min(leastPart, len(text))
 		receipt, err := r.lanes.Serve(ctx, req, func(ctx context.Context, call *laneres.Call) (err error) {
 			part, summary, err = r.readPart(ctx, call, text)
 			return err
@@ -84,19 +97,18 @@ func (r *reader) readPart(ctx context.Context, call *laneres.Call, text string) 
 		r.holds[id] = payload
 	}
 	for {
-		part = cut(text, max(leastPart, r.holds[id]-provider.Tokens(instruction)))
+		part = cut(text, max(leastPart, r.holds[id]-framing))
 		if call.Lane().Meta("api") == "ollama" {
-			summary, err = askOllama(ctx, call, instruction+part)
+			summary, err = askOllama(ctx, call, provider.Prompt(instruction+part))
 		} else {
-			summary, err = provider.Answer(ctx, call, r.keys[call.Lane().Credential()], instruction+part)
+			summary, err = provider.Answer(ctx, call, r.keys[call.Lane().Credential()], provider.Prompt(instruction+part))
 		}
 		// Ollama's overflow gives none, and laneres does not guess. Halving is a
 		// guess that a reader can afford.
-		f, ok := errors.AsType[*laneres.Failure](err)
-		if !ok || f.Cause != laneres.TooLarge || f.Input > 0 || len(part) <= leastPart {
+		if f := call.Failure(); f == nil || f.Cause != laneres.TooLarge || f.Input > 0 || len(part) <= leastPart {
 			return part, summary, err
 		}
-		r.holds[id] = provider.Tokens(instruction) + len(part)/2
+		r.holds[id] = framing + len(part)/2
 	}
 }
 

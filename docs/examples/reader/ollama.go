@@ -10,27 +10,22 @@ import (
 	"example.com/laneres/docs/examples/provider"
 )
 
-type message struct {
-	Role    string `json:"role"`
-	Content string `json:"content"`
-}
-
 type chatRequest struct {
-	Model    string         `json:"model"`
-	Messages []message      `json:"messages"`
-	Options  map[string]int `json:"options"`
-	Stream   bool           `json:"stream"`
-	Truncate bool           `json:"truncate"`
+	Model    string             `json:"model"`
+	Messages []provider.Message `json:"messages"`
+	Options  map[string]int     `json:"options"`
+	Stream   bool               `json:"stream"`
+	Truncate bool               `json:"truncate"`
 }
 
 // askOllama uses Ollama's own API, where "truncate": false makes a prompt that is
 // too long fail. On its /v1 routes, such a prompt is cut short in silence.
-func askOllama(ctx context.Context, call *laneres.Call, prompt string) (string, error) {
+func askOllama(ctx context.Context, call *laneres.Call, prompt []provider.Message) (string, error) {
 	if err := call.Spend(provider.Tokens(prompt)); err != nil {
 		return "", err
 	}
 	body, err := json.Marshal(chatRequest{
-		Model: call.Lane().Meta("model"), Messages: []message{{"user", prompt}}, Truncate: false,
+		Model: call.Lane().Meta("model"), Messages: prompt, Truncate: false,
 		Options: map[string]int{"num_ctx": call.Budget().Window(), "num_predict": call.Budget().Reserve()},
 	})
 	if err != nil {
@@ -45,7 +40,7 @@ func askOllama(ctx context.Context, call *laneres.Call, prompt string) (string, 
 		return "", err
 	}
 	defer func() { _ = resp.Body.Close() }()
-	var reply struct{ Message message }
+	var reply struct{ Message provider.Message }
 	err = json.NewDecoder(resp.Body).Decode(&reply)
-	return reply.Message.Content, laneres.Transport(err)
+	return reply.Message.Content, err // Watch fails the call if the reply was an error
 }

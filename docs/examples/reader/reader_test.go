@@ -50,7 +50,7 @@ func (m *meter) handle(w http.ResponseWriter, r *http.Request, ollama http.Handl
 
 // readBook returns the lane of each part, after checking that the parts are the book.
 func readBook(t *testing.T, afterPart func(), declarations ...laneres.Declaration) (lanes []string) {
-	resolver, keys, err := provider.Load(LanesFile(t, declarations...), strings.NewReader(`{"paid.key": "`+Key+`"}`))
+	resolver, keys, err := provider.Load(LanesFile(t, declarations...), File(t, `{"paid.key": "`+Key+`"}`, 0o600))
 	Check(t, err)
 	var read string
 	Check(t, newReader(resolver, keys, laneres.Granted()).read(t.Context(), book(), func(lane laneres.Lane, part, summary string) {
@@ -111,5 +111,27 @@ func TestCutKeepsCharactersWhole(t *testing.T) {
 		if part := cut(strings.Repeat("語😀", 10), limit); len(part) > limit || len(part) < limit-3 || !utf8.ValidString(part) {
 			t.Errorf("cut at %d: %q", limit, part)
 		}
+	}
+}
+
+func TestTheProgramSaysWhatIsMissing(t *testing.T) {
+	server := Llama{Addr: FreeAddr(t), Window: 512}
+	server.Start(t)
+	reader, lanes, text := Build(t, "reader"), LanesFile(t, server.Lane("llama", "openai")), File(t, "A short text.", 0o600).Name()
+	for want, c := range map[string]struct {
+		args []string
+		keys string
+	}{
+		"[llama] ":              {[]string{text, "-lanes", lanes}, ""},
+		"name the text to read": {[]string{"-lanes", lanes}, ""},
+		"which -lanes names":    {[]string{text}, ""},
+		"open nothing.txt":      {[]string{"-lanes", lanes, "nothing.txt"}, ""},
+		"only one text":         {[]string{text, text}, ""},
+		"others can read":       {[]string{"-lanes", lanes, text}, `{"paid.key": "` + Key + `"}`},
+	} {
+		program := Command(t, reader, c.args...)
+		program.Stdin = File(t, c.keys, 0o644)
+		out, _ := program.CombinedOutput()
+		Want(t, string(out), want)
 	}
 }

@@ -2,6 +2,9 @@ package servers
 
 import (
 	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
 	"log"
 	"net/http"
 	"net/http/httptest"
@@ -34,6 +37,7 @@ type Llama struct {
 	Window int
 	Key    string // empty: none is needed
 	Model  string // empty: the tiny one. Otherwise Start does not wait for it to load
+	Flags  []string
 }
 
 // Start starts the server.
@@ -41,6 +45,7 @@ func (l Llama) Start(t *testing.T) *Process {
 	t.Helper()
 	p := Command(t, "llama-server", "--alias", "tiny", "--host", "127.0.0.1", "--port", port(l.Addr), "--offline", "--no-ui",
 		"-c", strconv.Itoa(l.Window), "-np", "1", "-t", "1", "--cache-ram", "0")
+	p.Args = append(p.Args, l.Flags...)
 	ready := Listening(l.Addr)
 	if l.Model == "" {
 		l.Model, ready = Model(t, 32768), func() bool {
@@ -94,25 +99,72 @@ func Valkey(t *testing.T, addr string) *Process {
 	return Command(t, "valkey-server", "--bind", "127.0.0.1", "--port", port(addr), "--save", "").Launch(Listening(addr))
 }
 
-// Keyring starts a session bus of its own, with an unlocked gnome-keyring on it,
-// and returns the bus's address and the keyring's process. The bus can start no
-// other service, so a prompt for a password is dismissed.
-func Keyring(t *testing.T) (address string, keyring *Process) {
+// Bus starts a session bus of its own, and returns its address. It can start no
+// service, so a prompt for a password is dismissed.
+func Bus(t *testing.T) string {
 	t.Helper()
 	bus := Command(t, "dbus-daemon", "--nofork", "--config-file=bus.conf")
-	keyring = Command(t, "gnome-keyring-daemon", "--foreground", "--unlock", "--components=secrets")
 	socket := filepath.Join(bus.Dir, "bus")
-	address = "unix:path=" + socket
-	Check(t, os.WriteFile(filepath.Join(bus.Dir, "bus.conf"), []byte(`<busconfig><type>session</type><listen>`+address+`</listen>
+	Check(t, os.WriteFile(filepath.Join(bus.Dir, "bus.conf"), []byte(`<busconfig><type>session</type><listen>unix:path=`+socket+`</listen>
 		<policy context="default"><allow send_destination="*"/><allow receive_sender="*"/><allow own="*"/></policy></busconfig>`), 0o600))
 	bus.Launch(func() bool {
 		_, err := os.Stat(socket)
 		return err == nil
 	})
-	keyring.Env = append(keyring.Env, "DBUS_SESSION_BUS_ADDRESS="+address, "XDG_RUNTIME_DIR="+keyring.Dir,
-		"DBUS_SYSTEM_BUS_ADDRESS="+address)
+	return "unix:path=" + socket
+}
+
+// Keyring starts an unlocked gnome-keyring on a bus.
+func Keyring(t *testing.T, bus string) *Process {
+	t.Helper()
+	keyring := Command(t, "gnome-keyring-daemon", "--foreground", "--unlock", "--components=secrets")
+	keyring.Env = append(keyring.Env, "DBUS_SESSION_BUS_ADDRESS="+bus, "XDG_RUNTIME_DIR="+keyring.Dir, "DBUS_SYSTEM_BUS_ADDRESS="+bus)
 	keyring.Stdin = strings.NewReader("made-up password")
-	return address, keyring.Launch(func() bool { return true })
+	return keyring.Launch(func() bool { return true })
+}
+
+// File writes a file with that mode, and returns it open for reading.
+func File(t *testing.T, text string, mode os.FileMode) *os.File {
+	path := filepath.Join(t.TempDir(), "file")
+	Check(t, errors.Join(os.WriteFile(path, []byte(text), mode), os.Chmod(path, mode)))
+	file, err := os.Open(path)
+	Check(t, err)
+	t.Cleanup(func() { Check(t, file.Close()) })
+	return file
+}
+
+// Serve starts a server for the length of the test, and returns its URL.
+func Serve(t testing.TB, handle http.HandlerFunc) string {
+	server := httptest.NewServer(handle)
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+// Fetch sends a request, and returns the reply as its status and its body.
+func Fetch(method, url, token, body string) string {
+	req, err := http.NewRequest(method, url, strings.NewReader(body))
+	if err != nil {
+		return err.Error()
+	}
+	req.Header.Set("Authorization", "Bearer "+token)
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return err.Error()
+	}
+	text, err := io.ReadAll(resp.Body)
+	if errors.Join(err, resp.Body.Close()) != nil {
+		return "cut off"
+	}
+	return fmt.Sprint(resp.StatusCode, " ", string(text))
+}
+
+// ClearGoogleSettings removes what the Gemini SDK would read from the environment.
+func ClearGoogleSettings(t *testing.T) {
+	for _, name := range strings.Fields(`GOOGLE_API_KEY GEMINI_API_KEY GOOGLE_GENAI_USE_VERTEXAI GOOGLE_GENAI_USE_ENTERPRISE GOOGLE_CLOUD_PROJECT
+		GOOGLE_CLOUD_LOCATION GOOGLE_CLOUD_REGION GOOGLE_GEMINI_BASE_URL GOOGLE_VERTEX_BASE_URL`) {
+		t.Setenv(name, "")
+		Check(t, os.Unsetenv(name))
+	}
 }
 
 // Proxy puts a handler in front of the server at addr, and returns its address.
@@ -121,7 +173,5 @@ func Proxy(t *testing.T, addr string, handle func(w http.ResponseWriter, r *http
 		Rewrite:   func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", addr },
 		Transport: &http.Transport{DisableKeepAlives: true}, ErrorLog: log.New(t.Output(), "", 0),
 	}
-	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handle(w, r, server) }))
-	t.Cleanup(front.Close)
-	return front.Listener.Addr().String()
+	return strings.TrimPrefix(Serve(t, func(w http.ResponseWriter, r *http.Request) { handle(w, r, server) }), "http://")
 }
