@@ -4,9 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"log/slog"
-	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"example.com/laneres"
@@ -14,104 +13,103 @@ import (
 )
 
 type assistant struct {
-	lanes       *laneres.Resolver
-	keys        *keyring
-	consentFile string
-	judge       func(ctx context.Context, message string) (judgement, error)
-	confirm     func(question string) bool // asks the user
-	log         *slog.Logger
-	board       laneres.Board
+	terminal
+	lanes                     *laneres.Resolver
+	keys                      *keyring
+	consentFile, settingsFile string
+	now                       func() time.Time // nil: the real clock
+
+	consent laneres.Consent
+	floor   int // the least quality for open dialogue
+	board   laneres.Board
+	history []provider.Message
+
+	weakAllowed bool                  // by the user, until a good lane answers again
+	reported    map[laneres.ID]string // each lane's trouble, so that it is said once
 }
 
-// request reads the stored consent each time, so it holds across restarts.
-func (a *assistant) request() (laneres.Request, error) {
-	req := laneres.Request{Role: "chat", Credentials: a.keys, Board: &a.board, Timeout: 2 * time.Minute}
-	text, err := os.ReadFile(a.consentFile)
-	if errors.Is(err, fs.ErrNotExist) {
-		return req, nil
+func (a *assistant) run(ctx context.Context) error {
+	if err := errors.Join(a.readSettings(ctx), a.readConsent()); err != nil {
+		return err
+	}
+	a.reported = map[laneres.ID]string{}
+	a.say("Hello. ", a.status(ctx))
+	for message, more := a.listen(); more; message, more = a.listen() {
+		if message != "" {
+			a.hear(ctx, message)
+		}
+	}
+	return nil
+}
+
+// request is for open dialogue on the conversation so far, under any consent.
+func (a *assistant) request(consent laneres.Consent) laneres.Request {
+	return laneres.Request{
+		Role: "chat", Tokens: provider.Tokens(a.history), Consent: consent, Credentials: a.keys,
+		Board: &a.board, Now: a.now, Timeout: 2 * time.Minute,
+	}
+}
+
+// forecast adds what Name and Explain cannot see, since they never read a key.
+func (a *assistant) forecast(req laneres.Request) laneres.Request {
+	req.Policy = func(ctx context.Context, lane laneres.Lane) error {
+		if a.keys.leftLocked(ctx, lane.Credential()) {
+			return errors.New("the keyring was left locked")
+		}
+		return nil
+	}
+	return req
+}
+
+func (a *assistant) status(ctx context.Context) string {
+	lane, err := a.lanes.Name(ctx, a.forecast(a.request(a.consent)))
+	if err != nil {
+		return "I cannot answer yet. " + sentence(err)
+	}
+	return fmt.Sprintf("I am using %s.", lane)
+}
+
+func (a *assistant) showMap(ctx context.Context) {
+	report, err := a.lanes.Explain(ctx, a.forecast(a.request(a.consent)))
+	if err != nil {
+		a.say(sentence(err))
+		return
+	}
+	a.say(report.String(), "\n\"Assumed\" means that I have not checked it just now. Go on when you like.")
+}
+
+// hear acts on what a message asks of the assistant, and then answers the rest.
+func (a *assistant) hear(ctx context.Context, message string) {
+	judged, err := a.judge(ctx, message)
+	t := turn{assistant: a, req: a.request(a.consent), messages: append(slices.Clone(a.history), provider.Prompt(message)...)}
+	switch {
+	case err != nil:
+		if !t.askToSend(ctx) {
+			return
+		}
+	case judged.Asks == stayLocal:
+		a.setConsent(ctx, laneres.LocalOnly())
+	case judged.Asks == useCloud:
+		a.offerCloud(ctx)
+		t.asked = true
+	case judged.Asks == showStatus:
+		a.say(a.status(ctx))
+	case judged.Asks == showMap:
+		a.showMap(ctx)
 	}
 	if err == nil {
-		err = req.Consent.UnmarshalText(text)
-	}
-	return req, err
-}
-
-func (a *assistant) remember(c laneres.Consent) error {
-	if err := os.WriteFile(a.consentFile+".new", []byte(c.String()+"\n"), 0o600); err != nil {
-		return err
-	}
-	return os.Rename(a.consentFile+".new", a.consentFile)
-}
-
-// greet names the lane, which never unlocks the keyring.
-func (a *assistant) greet(ctx context.Context) (string, error) {
-	req, err := a.request()
-	if err != nil {
-		return "", err
-	}
-	lane, err := a.lanes.Name(ctx, req)
-	return fmt.Sprintf("Hello. I am using %s.", lane), err
-}
-
-func (a *assistant) reply(ctx context.Context, message string) (answer string, lane laneres.Lane, err error) {
-	req, err := a.request()
-	if err != nil {
-		return "", lane, err
-	}
-	req.Tokens = provider.Tokens(message)
-	if err := a.heed(ctx, message, &req); err != nil {
-		return "", lane, err
-	}
-	receipt, err := a.lanes.Serve(ctx, req, func(ctx context.Context, call *laneres.Call) (err error) {
-		id := call.Lane().Credential()
-		if answer, err = provider.Answer(ctx, call, a.keys.key(id), message); errors.Is(err, laneres.Unauthorized) {
-			a.keys.forget(id)
+		if judged.Task == noTask && judged.Asks != nothing {
+			return
 		}
-		return err
-	})
-	a.log.Info("turn", "receipt", receipt, "error", err)
-	served, _ := receipt.Served()
-	return answer, served.Lane(), err
-}
-
-// heed sets the request's work and consent from what the user has said. A model's
-// judgement can keep work local; only the user's own yes can allow spending.
-func (a *assistant) heed(ctx context.Context, message string, req *laneres.Request) error {
-	judged, err := a.judge(ctx, message)
-	if err != nil { // the message may have said "keep this private"
-		a.log.Warn("not judged, so kept local", "error", err)
-		req.Consent = laneres.LocalOnly()
-		return nil
-	}
-	req.Work = judged.Work
-	switch {
-	case judged.StayOnDevice:
-		req.Consent = laneres.LocalOnly()
-	case req.Consent == laneres.Consent{}:
-		// Who would serve, given consent? Looking is harmless: Name reads no key.
-		granted := *req
-		granted.Consent = laneres.Granted()
-		lane, _ := a.lanes.Name(ctx, granted)
-		if unasked, _ := a.lanes.Name(ctx, *req); lane == unasked {
-			return nil
-		}
-		if req.Consent = laneres.LocalOnly(); a.confirm(fmt.Sprintf("May I use %s, which is %s, from now on?", lane, lane.Cost())) {
-			req.Consent = laneres.Granted()
-		}
-	default:
-		return nil
-	}
-	return a.remember(req.Consent)
-}
-
-// adopt offers to copy a plaintext key into the keyring. The file is the user's,
-// so it is left as it is.
-func (a *assistant) adopt(ctx context.Context, file string, id laneres.CredentialID) error {
-	content, err := os.ReadFile(file)
-	for _, found := range laneres.FindPlaintext(file, content) {
-		if a.confirm(fmt.Sprintf("%s.\nStore it in the keyring as %s?", found, id)) {
-			return a.keys.store(ctx, id, content[found.Offset:][:found.Length])
+		if t.req.Consent = a.consent; judged.Task != openTask {
+			t.req.Work = laneres.Bounded
 		}
 	}
-	return err
+	t.answer(ctx)
+}
+
+// sentence makes one of the library's errors a sentence.
+func sentence(err error) string {
+	text := strings.TrimPrefix(err.Error(), "laneres: ")
+	return strings.ToUpper(text[:1]) + text[1:] + "."
 }

@@ -1,193 +1,369 @@
 package main
 
 import (
-	"context"
+	"bufio"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
-	"log/slog"
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"example.com/laneres"
 	. "example.com/laneres/docs/examples/internal/servers"
+	"example.com/laneres/docs/examples/provider"
 	"github.com/godbus/dbus/v5"
 )
 
 const login = dbus.ObjectPath("/org/freedesktop/secrets/collection/login")
 
-// A desktop has a keyring, two servers, a folder for the assistant, and a user.
+// A desktop has a real keyring, a folder for the assistant, and two scripted
+// models. Each answers with the number of messages that it was sent.
 type desktop struct {
 	*testing.T
-	*assistant
 	bus, folder string
-	lanesFile   string
-	declared    []laneres.Declaration
-	processes   []*Process
+	lanes       []laneres.Declaration
+	now         time.Time
 
-	judged    judgement
-	judgeErr  error
-	yes       bool
-	questions []string
-	methods   []string // called on the Secret Service
+	mu       sync.Mutex
+	statuses map[string][]int // that "hosted", "device" and "judge" answer with next; the last repeats
+	sent     map[string][]string
+	methods  []string // called on the Secret Service
 }
 
-func newDesktop(t *testing.T) *desktop {
-	hosted, device := Llama{Addr: FreeAddr(t), Window: 4096, Key: Key}, Llama{Addr: FreeAddr(t), Window: 1024}
-	bus, keyring := Keyring(t)
-	d := &desktop{T: t, bus: bus, folder: t.TempDir(), processes: []*Process{keyring, hosted.Start(t), device.Start(t)}}
-	d.declared = []laneres.Declaration{hosted.Lane("hosted", "openai"), device.Lane("device", "openai")}
-	d.declared[1].Reserve = 400
-	d.lanesFile = LanesFile(t, d.declared...)
-	d.restart()
+// The scripted judge knows these words, which the assistant does not.
+var meanings = map[string]string{
+	"hush": `"stay_local","task":"none"`, "splurge": `"use_cloud","task":"none"`, "who": `"status","task":"none"`,
+	"chart": `"map","task":"none"`, "2+2": `"nothing","task":"bounded"`, "between us": `"stay_local","task":"open"`,
+}
+
+func (d *desktop) model(name string) string {
+	return Serve(d.T, func(w http.ResponseWriter, r *http.Request) {
+		var req struct{ Messages []provider.Message }
+		Check(d.T, json.NewDecoder(r.Body).Decode(&req))
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		name, last := name, req.Messages[len(req.Messages)-1].Content
+		if req.Messages[0].Role == "system" {
+			name = "judge"
+		}
+		d.sent[name] = append(d.sent[name], fmt.Sprint(req.Messages))
+		status := http.StatusOK
+		if next := d.statuses[name]; len(next) > 0 {
+			status, d.statuses[name] = next[0], next[min(1, len(next)-1):]
+		}
+		if name == "hosted" && r.Header.Get("Authorization") != "Bearer "+Key {
+			status = http.StatusUnauthorized
+		}
+		if status != http.StatusOK {
+			w.WriteHeader(status)
+		} else if name != "judge" {
+			w.Header().Set("Content-Type", "text/event-stream")
+			_, _ = fmt.Fprintf(w, "data: {\"choices\":[{\"delta\":{\"content\":\"I read %d.\"},\"finish_reason\":\"stop\"}]}\n\n", len(req.Messages))
+		} else {
+			meaning := `"nothing","task":"open"`
+			for word, m := range meanings {
+				if strings.Contains(last, word) {
+					meaning = m
+				}
+			}
+			w.Header().Set("Content-Type", "application/json")
+			_, _ = fmt.Fprintf(w, `{"choices":[{"message":{"content":%q}}]}`, `{"asks":`+meaning+`}`)
+		}
+	})
+}
+
+func bareDesktop(t *testing.T) *desktop {
+	d := &desktop{T: t, folder: t.TempDir(), now: time.Now(), statuses: map[string][]int{}, sent: map[string][]string{}}
+	d.lanes = []laneres.Declaration{
+		{ID: "hosted", Cost: laneres.Paid, Window: 8192, Reserve: 256, Quality: 80, Credential: "hosted.key",
+			Price: laneres.Price{Input: 3, Output: 15}, Meta: map[string]string{"url": d.model("hosted")}},
+		{ID: "device", Cost: laneres.Free, Local: true, Window: 2048, Reserve: 256, Quality: 20, Meta: map[string]string{"url": d.model("device")}},
+	}
+	return d
+}
+
+func emptyDesktop(t *testing.T) *desktop {
+	d := bareDesktop(t)
+	d.bus = Bus(t)
+	Keyring(t, d.bus)
 	Eventually(t, "the keyring is open", func() bool { return d.locked() == "false" })
 	return d
 }
 
-// restart makes a new assistant, which has only the keyring and its folder.
-func (d *desktop) restart() {
+// newDesktop has the key in its keyring, and that consent stored, if any.
+func newDesktop(t *testing.T, consent string) *desktop {
+	d := emptyDesktop(t)
+	if Check(t, d.keyring().store(t.Context(), "hosted.key", []byte(Key))); consent != "" {
+		d.write("consent", consent)
+	}
+	return d
+}
+
+func (d *desktop) keyring() *keyring {
+	if d.bus == "" {
+		return newKeyring(nil)
+	}
 	bus, err := dbus.Connect(d.bus, dbus.WithOutgoingInterceptor(func(m *dbus.Message) {
 		d.methods = append(d.methods, fmt.Sprint(m.Headers[dbus.FieldMember].Value()))
 	}))
 	Check(d.T, err)
-	log, err := os.OpenFile(filepath.Join(d.folder, "log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
-	Check(d.T, err)
-	d.Cleanup(func() { Check(d.T, errors.Join(bus.Close(), log.Close())) })
-	lanes, err := laneres.New(d.declared...)
-	Check(d.T, err)
-	d.methods, d.questions = nil, nil
-	d.assistant = &assistant{
-		lanes: lanes, keys: newKeyring(bus), consentFile: filepath.Join(d.folder, "consent"), log: slog.New(slog.NewJSONHandler(log, nil)),
-		judge: func(context.Context, string) (judgement, error) { return d.judged, d.judgeErr },
-		confirm: func(question string) bool {
-			d.questions = append(d.questions, question)
-			return d.yes
-		},
-	}
+	d.Cleanup(func() { Check(d.T, bus.Close()) })
+	return newKeyring(bus)
 }
 
 func (d *desktop) locked() string {
-	locked, _ := d.keys.bus.Object(secrets, login).GetProperty("org.freedesktop.Secret.Collection.Locked")
+	locked, _ := d.keyring().bus.Object(secrets, login).GetProperty("org.freedesktop.Secret.Collection.Locked")
 	return fmt.Sprint(locked.Value())
 }
 
-func (d *desktop) signIn() {
-	Check(d.T, d.keys.store(d.Context(), "hosted.key", []byte(Key)))
-	d.restart()
+func (d *desktop) lock() {
+	Check(d.T, d.keyring().call(d.Context(), secretsRoot, "Service.Lock", []dbus.ObjectPath{login}).Err)
 }
 
-// wantReply checks the lane, and how often so far the user was asked and the key read.
-func (d *desktop) wantReply(lane string, questions, reads int) {
-	d.Helper()
-	answer, served, err := d.reply(d.Context(), "Hello")
+func (d *desktop) write(name, text string) {
+	Check(d.T, os.WriteFile(filepath.Join(d.folder, name), []byte(text), 0o644))
+}
+
+func (d *desktop) read(name string) string {
+	text, _ := os.ReadFile(filepath.Join(d.folder, name))
+	return "<" + strings.TrimSpace(string(text)) + ">"
+}
+
+// A user types a line whenever the assistant waits for one, and takes two minutes
+// over it. The screen shows both sides.
+type user struct {
+	*desktop
+	lines  []string
+	screen strings.Builder
+}
+
+func (u *user) Read(p []byte) (int, error) {
+	if len(u.lines) == 0 {
+		return 0, io.EOF
+	}
+	line := u.lines[0]
+	u.lines, u.now = u.lines[1:], u.now.Add(2*time.Minute)
+	fmt.Fprintf(&u.screen, "> %.20s\n", line)
+	return copy(p, line+"\n"), nil
+}
+
+// talk starts the assistant afresh, and returns the screen.
+func (d *desktop) talk(lines ...string) string {
+	lanes, err := laneres.New(d.lanes...)
 	Check(d.T, err)
-	const form = "%s answers (%t), after %d questions and %d reads"
-	Want(d.T, fmt.Sprintf(form, served, answer != "", len(d.questions), strings.Count(fmt.Sprint(d.methods), "GetSecret")),
-		fmt.Sprintf(form, lane, true, questions, reads))
-}
-
-func TestNamingTheLaneUnlocksNothing(t *testing.T) {
-	d := newDesktop(t)
-	d.signIn()
-	Check(t, d.remember(laneres.Granted()))
-	Check(t, d.keys.call(t.Context(), secretsRoot, "Service.Lock", []dbus.ObjectPath{login}).Err)
+	u := &user{desktop: d, lines: lines}
+	a := &assistant{terminal: terminal{bufio.NewReaderSize(u, 1<<16), &u.screen}, lanes: lanes, keys: d.keyring(), now: func() time.Time { return d.now },
+		consentFile: filepath.Join(d.folder, "consent"), settingsFile: filepath.Join(d.folder, "settings")}
 	d.methods = nil
-	greeting, err := d.greet(t.Context())
-	Check(t, err)
-	Want(t, greeting, "I am using hosted.")
-	Want(t, d.methods, "[SearchItems]")
-	Want(t, d.locked(), "true")
-
-	// A turn does ask to unlock. The prompt is dismissed, and the device answers.
-	d.wantReply("device", 0, 0)
-	Want(t, d.methods, "Prompt")
+	Check(d.T, a.run(d.Context()))
+	if strings.Contains(u.screen.String(), Key[3:]) {
+		d.Error("the key is on the screen")
+	}
+	return u.screen.String()
 }
 
-func TestAKeyIsReadOnceAndDeletingItMovesWork(t *testing.T) {
-	d := newDesktop(t)
-	d.signIn()
-	d.yes = true
-	for range 3 {
-		d.wantReply("hosted", 1, 1)
-	}
-	item, err := d.keys.find(t.Context(), "hosted.key")
-	Check(t, errors.Join(err, d.keys.call(t.Context(), item, "Item.Delete").Err))
-	d.wantReply("device", 1, 1)
+func (d *desktop) called(method string) int { return strings.Count(fmt.Sprint(d.methods), method) }
+
+const (
+	hosted, device = "I am using hosted.\n", "I am using device.\n"
+	weaker         = "Shall device, which is weaker, answer until a better model can? [yes/no]\n"
+	terms          = "This whole conversation would go to hosted, which costs 3 for a million tokens in and 15 out. [yes/no]\n"
+)
+
+func TestAConversationMovesWhole(t *testing.T) {
+	d := newDesktop(t, "granted")
+	Want(t, d.talk("Why?", "2+2", "And so?"), "> Why?\n[hosted] I read 1.\n> 2+2\n[device] I read 3.\n> And so?\n[hosted] I read 5.\n")
+	Want(t, d.sent["hosted"][1], "[{user Why?} {assistant I read 1.} {user 2+2} {assistant I read 3.} {user And so?}]")
+	Want(t, d.called("GetSecret"), "1")
+
+	const offer = "The conversation is too long for device. Shall I answer without its first 2 messages? [yes/no]\n"
+	Want(t, d.talk(strings.Repeat("a", 1900), "Why?", "hush", "More?", "no", "More?", "yes"),
+		"> More?\n"+offer+"> no\nI have not answered that.\nLane device holds 1792 tokens of payload, and role chat needs 2087; shorten the work or cut it into parts.\n"+
+			"> More?\n"+offer+"> yes\n[device] I read 3.\n")
 }
 
-func TestConsentIsAskedForStoredAndHonoured(t *testing.T) {
-	d := newDesktop(t)
-	d.signIn()
-	d.judged.Work = laneres.Bounded
-	d.wantReply("device", 0, 0) // nothing to ask
-	d.judged.Work = laneres.Open
-	d.wantReply("device", 1, 0) // a no
-	Want(t, d.questions, "May I use hosted, which is paid")
-	d.restart()
-	d.wantReply("device", 0, 0) // is not asked again
-
-	Check(t, os.Remove(d.consentFile))
-	d.yes = true
-	d.wantReply("hosted", 1, 1)
-	d.restart()
-	d.judgeErr = errors.New("no judgement")
-	d.wantReply("device", 0, 0)
-	d.judgeErr = nil
-	d.wantReply("hosted", 0, 1)
-
-	d.judged.StayOnDevice = true
-	d.wantReply("device", 0, 1)
-	d.judged.StayOnDevice = false
-	d.restart()
-	d.wantReply("device", 0, 0)
+func TestALongMessageIsJudgedInParts(t *testing.T) {
+	d := newDesktop(t, "granted")
+	Want(t, d.talk(strings.Repeat("é", 1017)), "[hosted] I read 1.")
+	Want(t, len(d.sent["judge"]), "2")
+	for at := 1400; at < 1560; at += 5 { // wherever the parts meet
+		d.write("consent", "granted")
+		Want(t, d.talk(strings.Repeat("a", at)+"between us"+strings.Repeat("a", 1700-at)), "stays on this device. "+device+"[device] I read 1.")
+	}
 }
 
-func TestAPlaintextKeyMovesOnlyAfterAYesAndIsWrittenNowhere(t *testing.T) {
-	d := newDesktop(t)
-	old, content := filepath.Join(t.TempDir(), "old.json"), `{"apiKey": "`+Key+`"}`
-	Check(t, os.WriteFile(old, []byte(content), 0o644))
-	for _, d.yes = range []bool{false, true} {
-		Check(t, d.adopt(t.Context(), old, "hosted.key"))
-		present, err := d.keys.Present(t.Context(), "hosted.key")
-		Want(t, fmt.Sprint(present, err), fmt.Sprint(d.yes, nil))
-	}
-	Want(t, d.questions, "old.json:1: apiKey holds a key of 43 characters")
-	d.wantReply("hosted", 3, 1)
+func TestNoDeadEndWhileALaneCouldServe(t *testing.T) {
+	d := newDesktop(t, "")
+	Want(t, d.talk("2+2"+strings.Repeat(" 2+2", 600), "yes"), "May I use the cloud from now on, since this device cannot answer that? "+terms)
+	Want(t, len(d.sent["hosted"]), "1")
+	d.statuses["device"] = []int{404}
+	Want(t, d.talk("2+2"), "Lane device lacks its model; repair the setup.\n[hosted] I read 1.")
+}
 
-	after, err := os.ReadFile(old)
-	if err != nil || string(after) != content {
-		t.Errorf("the file was changed: %v", err)
+func TestWithTheJudgeDownTheUserDecides(t *testing.T) {
+	d := newDesktop(t, "granted")
+	d.statuses["judge"] = []int{400}
+	const question = "I cannot tell whether that message is private. Shall I send it to the cloud, this once? " + terms
+	Want(t, d.talk("secret", "no", "hmm", "what?", strings.Repeat("a", 4000), "yes"),
+		"> secret\n"+question+"> no\n[device] I read 1.\nI am leaving that message out of the conversation, so that it stays on this device.\n"+
+			"> hmm\n"+question+"> what?\nThat was not a yes or a no, so I have done nothing with the message.\n"+
+			"> aaaaaaaaaaaaaaaaaaaa\n"+question+"> yes\n[hosted] I read 1.\n")
+	Check(t, os.Remove(filepath.Join(d.folder, "consent")))
+	Want(t, d.talk("Why?", "yes")+d.read("consent"), "[hosted] I read 1.\n<>")
+}
+
+func TestConsentChangesInConversation(t *testing.T) {
+	d := newDesktop(t, "")
+	const granted = "From now on, I may use the cloud, until you tell me to stop. " + hosted
+	Want(t, d.talk("2+2", "Why?", "Yes.")+d.read("consent"), device+"> 2+2\n[device] I read 1.\n> Why?\n"+
+		"May I use the cloud from now on, to answer open questions well? "+terms+"> Yes.\n"+granted+"[hosted] I read 3.\n<granted>")
+	Want(t, d.talk("use the cloud no more", "hush", "Why?")+d.read("consent"),
+		"[hosted] I read 1.\n> hush\nFrom now on, everything stays on this device. "+device+"> Why?\n[device] I read 3.\n<local-only>")
+	for _, lines := range [][]string{{"splurge"}, {"splurge", "yes, if it is cheap"}, {"splurge", "splurge"}} {
+		Want(t, d.talk(lines...)+d.read("consent"), "nothing has changed.\n<local-only>")
 	}
-	written := map[string]string{"questions": fmt.Sprint(d.questions), "keyring value": fmt.Sprintf("%+v", d.keys)}
-	for _, folder := range []string{d.folder, d.processes[0].Dir, d.processes[1].Dir, d.processes[2].Dir} {
-		Check(t, filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
-			if err == nil && entry.Type().IsRegular() {
-				after, err = os.ReadFile(path)
-				written[path] = string(after)
-			}
-			return err
-		}))
-	}
-	Want(t, written[filepath.Join(d.folder, "log")], "hosted (succeeded)")
-	for place, text := range written {
-		if strings.Contains(text, Key[3:]) {
-			t.Errorf("the key is in %s", place)
+	Want(t, d.talk("splurge", "yes", "Why?")+d.read("consent"), "as you ask? "+terms+"> yes\n"+granted+"> Why?\n[hosted] I read 1.\n<granted>")
+
+	Check(t, os.Remove(filepath.Join(d.folder, "consent")))
+	Want(t, d.talk("Why?")+d.read("consent"), "I have not answered that.\nLane hosted is paid")
+	Want(t, d.read("consent"), "<>")
+	Want(t, d.talk("Why?", "n", "Why?")+d.read("consent"), device+"[device] I read 1.\n> Why?\n[device] I read 3.\n<local-only>")
+}
+
+func TestOpenDialogueIsNotHandedDownInSilence(t *testing.T) {
+	d := newDesktop(t, "granted")
+	d.write("settings", `{"min_quality": 0}`)
+	d.statuses["hosted"] = []int{529, 200}
+	Want(t, d.talk("Why?"), "> Why?\n[hosted] I read 1.\n")
+
+	d.write("settings", `{"min_quality": 50}`)
+	d.statuses["hosted"] = []int{402, 402, 402, 200, 402}
+	const spent = "Lane hosted is out of quota; add credit.\n"
+	Want(t, d.talk("Why?", "no", "Why?", "yes", "Why?", "Why?", "no"), "> Why?\n"+spent+weaker+"> no\nI have not answered that.\n> Why?\n"+weaker+
+		"> yes\n[device] I read 1.\n> Why?\n[hosted] I read 3.\n> Why?\n"+spent+weaker)
+
+	item, _, err := d.keyring().find(t.Context(), "hosted.key")
+	Check(t, errors.Join(err, d.keyring().call(t.Context(), item, "Item.Delete").Err))
+	Want(t, d.talk("Why?", "yes", "Why?"), "Lane hosted needs the key hosted.key, which is not in the store; add it to the key store.\n"+weaker+
+		"> yes\n[device] I read 1.\n> Why?\n[device] I read 3.\n")
+}
+
+func TestTheStatusNamesTheLaneThatServes(t *testing.T) {
+	d := newDesktop(t, "granted")
+	d.statuses["hosted"] = []int{402}
+	screen := d.talk(append([]string{"who", "Why?", "yes"}, slices.Repeat([]string{"who", "Why?"}, 15)...)...)
+	Want(t, screen, "Hello. "+hosted+"> who\n"+hosted)
+	Want(t, fmt.Sprint(strings.Count(screen, "> who\n"+device), strings.Count(screen, "[device]")), "15 16")
+}
+
+func TestTheMapShowsWhatIsOnlyAssumed(t *testing.T) {
+	d := newDesktop(t, "granted")
+	screen := d.talk("Why?", "chart", "And so?")
+	Want(t, screen, "> hosted  passed      passed     assumed       passed         assumed\n")
+	Want(t, screen, "Go on when you like.\n> And so?\n[hosted] I read 3.\n")
+}
+
+func TestADismissedPromptIsNotRaisedAgain(t *testing.T) {
+	d := newDesktop(t, "granted")
+	d.lock()
+	Want(t, d.talk("who", "chart"), "Hello. "+hosted)
+	Want(t, fmt.Sprint(d.called("Unlock"), d.locked()), "0true")
+
+	Want(t, d.talk("Why?", "yes", "Why?", "who"), "Lane hosted needs the key hosted.key, and access to it was refused; unlock the key store and allow access.\n"+
+		weaker+"> yes\n[device] I read 1.\n> Why?\n[device] I read 3.\n> who\n"+device)
+	Want(t, d.called("Prompt"), "1")
+	d.talk("Why?", "yes", "splurge", "Why?")
+	Want(t, d.called("Prompt"), "2")
+}
+
+const plaintext = `{"apiKey": "%s", "min_quality": 50}`
+
+func TestAPlaintextKeyMovesOnlyAfterAYes(t *testing.T) {
+	d := emptyDesktop(t)
+	d.write("consent", "granted")
+	d.write("settings", fmt.Sprintf(plaintext, Key))
+	Want(t, d.talk("no")+d.read("settings"), "settings:1: apiKey holds a key of 43 characters")
+	Want(t, d.read("settings"), Key)
+	Want(t, d.talk("yes", "Why?")+d.read("settings"), "[hosted] I read 1.\n<"+fmt.Sprintf(plaintext, "")+">")
+
+	d.write("settings", fmt.Sprintf(plaintext, Key+"other"))
+	Want(t, d.talk("yes", "no", "Why?"), "Shall I replace it? [yes/no]\n> no\nHello. "+hosted+"> Why?\n[hosted] I read 1.")
+	Want(t, d.talk("yes", "yes", "Why?"), "Lane hosted had its key rejected; replace the key")
+}
+
+// A promptingService stores an item only when its prompt is completed.
+type promptingService struct {
+	bus     *dbus.Conn
+	dismiss bool
+	stored  atomic.Bool
+}
+
+func (*promptingService) SearchItems(map[string]string) (_, _ []dbus.ObjectPath, _ *dbus.Error) {
+	return
+}
+
+func (*promptingService) Unlock(paths []dbus.ObjectPath) ([]dbus.ObjectPath, dbus.ObjectPath, *dbus.Error) {
+	return paths, noPrompt, nil
+}
+
+func (*promptingService) OpenSession(_ string, v dbus.Variant) (dbus.Variant, dbus.ObjectPath, *dbus.Error) {
+	return v, "/session", nil
+}
+
+func (*promptingService) CreateItem(map[string]dbus.Variant, secret, bool) (item, prompt dbus.ObjectPath, _ *dbus.Error) {
+	return "/", "/prompt", nil
+}
+
+func (s *promptingService) Prompt(string) *dbus.Error {
+	s.stored.Store(!s.dismiss)
+	_ = s.bus.Emit("/prompt", "org.freedesktop.Secret.Prompt.Completed", s.dismiss, dbus.MakeVariant(""))
+	return nil
+}
+
+func TestAPromptFromCreateItemIsCompleted(t *testing.T) {
+	for dismiss, want := range map[bool]string{false: "no longer in the file", true: "I cannot move it: the keyring's prompt was dismissed"} {
+		d := bareDesktop(t)
+		d.bus = Bus(t)
+		service := &promptingService{bus: d.keyring().bus, dismiss: dismiss}
+		for path, kind := range map[dbus.ObjectPath]string{secretsRoot: "Service", secretsRoot + "/aliases/default": "Collection", "/prompt": "Prompt"} {
+			Check(t, service.bus.Export(service, path, "org.freedesktop.Secret."+kind))
 		}
+		_, err := service.bus.RequestName(secrets, 0)
+		Check(t, err)
+		d.write("settings", fmt.Sprintf(plaintext, Key))
+		Want(t, d.talk("yes"), want)
+		Want(t, fmt.Sprint(service.stored.Load(), strings.Contains(d.read("settings"), Key)), fmt.Sprint(!dismiss, dismiss))
 	}
+}
+
+func TestWithNoKeyringLocalWorkRuns(t *testing.T) {
+	d := bareDesktop(t)
+	d.write("settings", fmt.Sprintf(plaintext, Key))
+	Want(t, d.talk("2+2", "Why?", "yes"), "I cannot move it: there is no keyring.\nHello. "+device+"> 2+2\n[device] I read 1.\n"+
+		"> Why?\nLane hosted needs the key hosted.key, and the key store failed; repair the setup.\n"+weaker+"> yes\n[device] I read 3.\n")
 }
 
 // The tiny model's opinion is random, but the schema makes it a judgement.
-func TestTheProgramJudgesWithAModel(t *testing.T) {
-	d := newDesktop(t)
-	program := Command(t, Build(t, "assistant"), "-lanes", d.lanesFile)
-	program.Env, program.Stdin = append(program.Env, "DBUS_SESSION_BUS_ADDRESS="+d.bus), strings.NewReader("Hello\n")
+func TestTheProgramJudgesWithARealModel(t *testing.T) {
+	server := Llama{Addr: FreeAddr(t), Window: 2048}
+	process, lane := server.Start(t), server.Lane("device", "openai")
+	lane.Reserve = 400
+	program := Command(t, Build(t, "assistant"), "-lanes", LanesFile(t, lane))
+	program.Env = append(program.Env, "DBUS_SESSION_BUS_ADDRESS=unix:path="+filepath.Join(program.Dir, "no-bus"))
+	program.Stdin = strings.NewReader(strings.Repeat("2+2\n", 12))
 	out, err := program.CombinedOutput()
 	Check(t, err)
-	Want(t, string(out), "I am using device.")
-	Want(t, string(out), "\n[device] ")
-	if strings.Contains(string(out), "not judged") {
-		t.Error(string(out))
+	Want(t, string(out), "Hello. "+device)
+	Want(t, process.Log(), "eval time")
+	if strings.Count(string(out), "\n") < 3 || strings.Contains(string(out), "leaving that message out") {
+		t.Error("a message was not judged:\n" + string(out))
 	}
 }

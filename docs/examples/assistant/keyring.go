@@ -18,10 +18,11 @@ const (
 // A keyring is laneres.Credentials over the Secret Service. It is the only place
 // where keys come from, and it reads each one once.
 type keyring struct {
-	bus *dbus.Conn
+	bus *dbus.Conn // nil if the desktop has none
 
-	mu   sync.Mutex
-	read map[laneres.CredentialID]readKey
+	mu        sync.Mutex
+	read      map[laneres.CredentialID]readKey
+	dismissed bool // the user closed a prompt, and is not asked again
 }
 
 type readKey struct {
@@ -45,21 +46,24 @@ func attributes(id laneres.CredentialID) map[string]string {
 }
 
 func (k *keyring) call(ctx context.Context, path dbus.ObjectPath, method string, args ...any) *dbus.Call {
+	if k.bus == nil {
+		return &dbus.Call{Err: errors.New("there is no keyring")}
+	}
 	return k.bus.Object(secrets, path).CallWithContext(ctx, "org.freedesktop.Secret."+method, 0, args...)
 }
 
 // find searches by attributes, which works on a locked keyring and never prompts.
-func (k *keyring) find(ctx context.Context, id laneres.CredentialID) (dbus.ObjectPath, error) {
+func (k *keyring) find(ctx context.Context, id laneres.CredentialID) (item dbus.ObjectPath, isLocked bool, err error) {
 	var unlocked, locked []dbus.ObjectPath
-	err := k.call(ctx, secretsRoot, "Service.SearchItems", attributes(id)).Store(&unlocked, &locked)
+	err = k.call(ctx, secretsRoot, "Service.SearchItems", attributes(id)).Store(&unlocked, &locked)
 	if items := append(unlocked, locked...); len(items) > 0 {
-		return items[0], err
+		return items[0], len(unlocked) == 0, err
 	}
-	return "", err
+	return "", false, err
 }
 
 func (k *keyring) Present(ctx context.Context, id laneres.CredentialID) (bool, error) {
-	item, err := k.find(ctx, id)
+	item, _, err := k.find(ctx, id)
 	return item != "", err
 }
 
@@ -67,14 +71,17 @@ func (k *keyring) Present(ctx context.Context, id laneres.CredentialID) (bool, e
 func (k *keyring) State(ctx context.Context, id laneres.CredentialID) (laneres.CredentialState, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	item, err := k.find(ctx, id)
+	item, locked, err := k.find(ctx, id)
 	if item == "" {
 		delete(k.read, id)
 		return laneres.CredentialAbsent, err
 	}
 	if k.read[id].item != item {
+		if locked && k.dismissed {
+			return laneres.CredentialRefused, nil
+		}
 		session, err := k.open(ctx, item)
-		if errors.Is(err, errDismissed) {
+		if k.dismissed = errors.Is(err, errDismissed); k.dismissed {
 			return laneres.CredentialRefused, nil
 		}
 		var s secret
@@ -87,6 +94,24 @@ func (k *keyring) State(ctx context.Context, id laneres.CredentialID) (laneres.C
 		k.read[id] = readKey{item, new(string(s.Value))}
 	}
 	return laneres.CredentialAuthorized, nil
+}
+
+// leftLocked reports whether State would refuse a key without asking.
+func (k *keyring) leftLocked(ctx context.Context, id laneres.CredentialID) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if !k.dismissed || k.read[id].key != nil {
+		return false
+	}
+	_, locked, _ := k.find(ctx, id)
+	return locked
+}
+
+// askAgain lets State prompt once more.
+func (k *keyring) askAgain() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.dismissed = false
 }
 
 // key returns what State has read, for the lane's client.
@@ -113,13 +138,18 @@ func (k *keyring) store(ctx context.Context, id laneres.CredentialID, key []byte
 		return err
 	}
 	defer k.forget(id)
-	return k.call(ctx, collection, "Collection.CreateItem", map[string]dbus.Variant{
+	var prompt dbus.ObjectPath
+	err = k.call(ctx, collection, "Collection.CreateItem", map[string]dbus.Variant{
 		"org.freedesktop.Secret.Item.Label":      dbus.MakeVariant("assistant: " + string(id)),
 		"org.freedesktop.Secret.Item.Attributes": dbus.MakeVariant(attributes(id)),
-	}, secret{Session: session, Value: key, ContentType: "text/plain"}, true).Err
+	}, secret{Session: session, Value: key, ContentType: "text/plain"}, true).Store(new(dbus.ObjectPath), &prompt)
+	if err == nil && prompt != noPrompt { // some services store nothing until it is completed
+		err = k.prompt(ctx, prompt)
+	}
+	return err
 }
 
-var errDismissed = errors.New("the keyring was not unlocked")
+var errDismissed = errors.New("the keyring's prompt was dismissed")
 
 // open unlocks an item or a collection, which may prompt, and returns a session.
 func (k *keyring) open(ctx context.Context, path dbus.ObjectPath) (session dbus.ObjectPath, err error) {

@@ -1,67 +1,38 @@
-// Command assistant is a desktop assistant that keeps its key in the keyring and
-// spends only with consent.
-//
-//	go run ./assistant -lanes assistant/lanes.json [-adopt old-config.json]
-//
-// To be asked about consent again, delete the consent file.
+// Command assistant is a desktop assistant that keeps its key in the keyring,
+// spends only with consent, and says which model is answering.
 package main
 
 import (
 	"bufio"
 	"context"
 	"flag"
-	"fmt"
 	"log"
-	"log/slog"
 	"os"
-	"strings"
 
-	"example.com/laneres"
 	"example.com/laneres/docs/examples/provider"
 	"github.com/godbus/dbus/v5"
 )
 
 func main() {
-	if err := run(context.Background()); err != nil {
+	file := flag.String("lanes", "lanes.json", "the lanes file")
+	a := &assistant{terminal: terminal{bufio.NewReader(os.Stdin), os.Stdout}, keys: newKeyring(sessionBus())}
+	flag.StringVar(&a.consentFile, "consent", "consent.txt", "where the user's instruction is kept")
+	flag.StringVar(&a.settingsFile, "settings", "settings.json", `the assistant's settings, such as {"min_quality": 50}`)
+	flag.Parse()
+	var err error
+	if a.lanes, err = provider.ReadLanes(*file); err == nil {
+		err = a.run(context.Background())
+	}
+	if err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context) error {
-	file := flag.String("lanes", "lanes.json", "the lanes file")
-	consentFile := flag.String("consent", "consent.txt", "where the user's instruction is kept")
-	adopt := flag.String("adopt", "", "a file with a plaintext key to offer to the keyring")
-	credential := flag.String("as", "hosted.key", "the credential to store that key as")
-	flag.Parse()
-	lanes, _, err := provider.Load(*file, strings.NewReader(""))
-	if err != nil {
-		return err
+// sessionBus returns the desktop's bus, or nil if it has none.
+func sessionBus() *dbus.Conn {
+	bus, err := dbus.SessionBusPrivateNoAutoStartup()
+	if err != nil || bus.Auth(nil) != nil || bus.Hello() != nil {
+		return nil
 	}
-	bus, err := dbus.ConnectSessionBus()
-	if err != nil {
-		return err
-	}
-	in := bufio.NewScanner(os.Stdin)
-	a := &assistant{lanes: lanes, keys: newKeyring(bus), consentFile: *consentFile, judge: modelJudge(lanes), log: slog.Default()}
-	a.confirm = func(question string) bool {
-		fmt.Print(question, " [y/N] ")
-		return in.Scan() && strings.EqualFold(strings.TrimSpace(in.Text()), "y")
-	}
-	if *adopt != "" {
-		if err := a.adopt(ctx, *adopt, laneres.CredentialID(*credential)); err != nil {
-			return err
-		}
-	}
-	greeting, err := a.greet(ctx)
-	if err != nil {
-		return err
-	}
-	for fmt.Println(greeting); in.Scan(); {
-		if answer, lane, err := a.reply(ctx, in.Text()); err != nil {
-			fmt.Println(err)
-		} else {
-			fmt.Printf("[%s] %s\n", lane, answer)
-		}
-	}
-	return in.Err()
+	return bus
 }
