@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -12,11 +11,11 @@ import (
 )
 
 // limitsKey is a sorted set of lanes, scored by when their rate limits end. Use
-// one for each set of credentials, as with a Board.
+// one for each set of credentials.
 const limitsKey = "laneres:rate-limits"
 
 // news is what the replicas know of rate limits. A turn only reads a snapshot and
-// drops a note in a queue, so it never waits for Valkey.
+// drops a note in a queue, so it never waits for Valkey on this account.
 type news struct {
 	known  atomic.Pointer[map[laneres.ID]laneres.Health]
 	outbox chan redis.Z
@@ -33,14 +32,16 @@ func newNews() *news {
 func (n *news) inform(ctx context.Context, lanes *laneres.Resolver, req laneres.Request) laneres.Request {
 	known, informed := *n.known.Load(), req
 	informed.Health = func(id laneres.ID) laneres.Health { return known[id] }
-	if _, err := lanes.Name(ctx, informed); err != nil {
+	trial := informed
+	trial.Wallet = nil // which would cost a trip to Valkey
+	if _, err := lanes.Name(ctx, trial); err != nil {
 		return req
 	}
 	return informed
 }
 
-func (n *news) tell(lane laneres.ID, err error) {
-	if f, ok := errors.AsType[*laneres.Failure](err); ok && f.Cause == laneres.RateLimited && f.RetryAfter > 0 {
+func (n *news) tell(lane laneres.ID, f *laneres.Failure) {
+	if f != nil && f.Cause == laneres.RateLimited && f.RetryAfter > 0 {
 		select {
 		case n.outbox <- redis.Z{Member: string(lane), Score: float64(time.Now().Add(min(f.RetryAfter, time.Hour)).UnixMilli())}:
 		default: // Valkey is not keeping up, and this replica's Board knows already
