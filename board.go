@@ -44,6 +44,8 @@ type account struct {
 	meter             limit.Meter
 	retries           limit.Retries
 	waiting, retrying limit.Queue
+	watching          limit.Queue // for the lane to recover
+	resets            int
 	calls, failures   int64
 	usedAt            time.Time
 }
@@ -69,11 +71,11 @@ func (b *Board) Reset(id ID, accounts ...string) {
 	if l == nil {
 		return
 	}
-	l.resets++
 	for _, name := range accounts {
 		l.accounts[keyOf(name)].reset()
 	}
 	if len(accounts) == 0 {
+		l.resets++
 		l.service.Reset()
 		l.stream.Reset()
 		l.forgetWindow()
@@ -86,6 +88,7 @@ func (b *Board) Reset(id ID, accounts ...string) {
 
 func (a *account) reset() {
 	if a != nil {
+		a.resets++
 		a.breaker.Reset()
 		a.retries = limit.Retries{}
 		a.retrying.Wake()
@@ -177,7 +180,7 @@ func (b *Board) sweep(real time.Time) {
 		for key, a := range l.accounts {
 			idle := real.Sub(a.usedAt)
 			spare := (idle >= 10*time.Minute || a.breaker.Last() == 0) && a.meter.Idle(real)
-			if a.meter.InFlight+a.waiters() == 0 && (idle >= time.Hour || crowded && spare) {
+			if a.meter.InFlight+a.waiters()+a.watching.Len() == 0 && (idle >= time.Hour || crowded && spare) {
 				delete(l.accounts, key)
 				b.accounts--
 			}

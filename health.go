@@ -89,7 +89,7 @@ func (l *laneState) windowState(now time.Time) breaker.State {
 func demotionOf(s breaker.State, now time.Time) (v verdict) {
 	switch v.cause = Cause(s.Cause); {
 	case s.Forbidden:
-		v.reason = Unhealthy
+		v.reason, v.banned = Unhealthy, true
 	case s.Cause != 0:
 		v.reason = Demoted
 	}

@@ -23,7 +23,7 @@ type lease struct {
 	usual    time.Duration // the lane's time, if so
 
 	calls             [breakers]breaker.Call // 0 where a breaker is not waiting to hear
-	resets            int
+	resets, ownResets int                    // of the lane and of the account, when it started
 	started, accepted bool
 }
 
@@ -83,7 +83,7 @@ func (l *lease) breaker(kind breakerKind) *breaker.Breaker {
 func (l *lease) start(t instant) {
 	l.board.mu.Lock()
 	defer l.board.mu.Unlock()
-	l.started, l.resets = true, l.lane.resets
+	l.started, l.resets, l.ownResets = true, l.lane.resets, l.account.resets
 	l.entry = l.account.meter.Start(l.need, t.real)
 	l.account.calls++
 	l.account.retries.Called()
@@ -103,7 +103,7 @@ func (l *lease) tooLarge(sent int) bool {
 // the lane has been Reset.
 func (l *lease) conclude(kind breakerKind, now time.Time) breaker.Call {
 	call := l.calls[kind]
-	if l.calls[kind] = 0; call == 0 && l.resets == l.lane.resets {
+	if l.calls[kind] = 0; call == 0 && l.resets == l.lane.resets && (kind != onAccount || l.ownResets == l.account.resets) {
 		call = l.breaker(kind).Start(now)
 	}
 	return call

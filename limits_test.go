@@ -313,3 +313,54 @@ func TestASlowEqualLosesShare(t *testing.T) {
 		})
 	}
 }
+
+func TestAQueuedBatchReturnsToALaneThatRecovers(t *testing.T) {
+	for name, demote := range map[string]error{"a run": Overloaded, "a lone wait": limited(5 * time.Second)} {
+		synctest.Test(t, func(t *testing.T) {
+			lanes := plainLanes("a", "b")
+			lanes[1].RPM = 6
+			r, start := &rig{resolverOf(lanes...), Request{Tokens: 1, Board: new(Board), Patience: -1}}, time.Now()
+			r.failuresToDemote(demote)
+			r.req.Patience = time.Hour
+			var wg sync.WaitGroup
+			for range 300 {
+				wg.Go(func() {
+					Must(r.serve(func(_ context.Context, c *Call) error {
+						return map[bool]error{true: demote}[c.Lane().ID() == "a" && time.Since(start) < 5*time.Second]
+					}))
+				})
+			}
+			if wg.Wait(); time.Since(start) > 3*time.Minute {
+				t.Errorf("%s: the batch took %v, which is the pace of the other lane", name, time.Since(start))
+			}
+		})
+	}
+}
+
+func TestATurnThatWaitsOutABanNoticesAReset(t *testing.T) {
+	onLimits(t, Declaration{}, nil, func(t *testing.T, r *rig) {
+		start := time.Now()
+		for range 3 {
+			r.play(script{"a": {limited(30 * time.Minute)}})
+		}
+		r.req.Patience = time.Hour
+		time.AfterFunc(1900*time.Millisecond, func() { r.req.Board.Reset("a") })
+		Equal(t, "calls", fmt.Sprint(r.play(script{}), " ", time.Since(start)), "a 2s")
+	})
+}
+
+func TestAWaitLeavesHalfTheDeadlineToAnotherLane(t *testing.T) {
+	for name, change := range map[string]func(*rig){
+		"Linger":        func(r *rig) { r.req.Linger = time.Hour },
+		"a last resort": func(r *rig) { r.req.Patience = -1; r.play(script{"b": {OutOfQuota}}); r.req.Patience = 0 },
+	} {
+		onLimits(t, Declaration{Parallel: 1}, []ID{"b"}, func(t *testing.T, r *rig) {
+			defer r.start()(nil)
+			change(r)
+			start := time.Now()
+			ctx, cancel := context.WithTimeout(background, 4*time.Second)
+			defer cancel()
+			Equal(t, name, fmt.Sprint(Must(r.Serve(ctx, r.req, script{}.callback())), " ", time.Since(start)), "b (succeeded) 2s")
+		})
+	}
+}

@@ -69,6 +69,9 @@ func (t *turn) begin(ctx context.Context, r *Resolver, hasCallback bool) error {
 	}
 	t.sharing = t.board
 	t.patienceLeft, t.lingerLeft = t.patience(), t.Linger
+	if deadline, ok := ctx.Deadline(); ok {
+		t.halfway = deadline.Add(-time.Until(deadline) / 2)
+	}
 	return nil
 }
 
@@ -121,5 +124,5 @@ func (t *turn) giveUp() error {
 		waited := t.patience() - t.patienceLeft
 		sleep(t.ctx, time.Until(t.deadline(time.Now(), min(refusalPause-waited, t.patienceLeft))), nil)
 	}
-	return refusal
+	return cmp.Or(t.ctx.Err(), error(refusal))
 }

@@ -588,3 +588,12 @@ func TestAnAllowanceWithAKnownResetIsWaitedFor(t *testing.T) {
 		}
 	})
 }
+
+func TestACancellationEndsThePause(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(background)
+		time.AfterFunc(time.Millisecond, cancel)
+		req := Request{Tokens: 1, Health: func(ID) Health { return Down(Overloaded, time.Time{}) }}
+		Equal(t, "error", errorOf(resolverOf(local).Serve(ctx, req, script{}.callback())), context.Canceled)
+	})
+}

@@ -2,6 +2,7 @@ package laneres
 
 import (
 	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -23,12 +24,14 @@ type turn struct {
 
 	// What the current pass over the lanes has set aside.
 	again   *want   // a lane to call next, with a narrower budget
-	lingers *want   // the latest of waits, until the turn has gone past it
-	waits   []*want // lanes that may serve later
+	lingers *want   // the latest that may serve later, until the turn has gone past it
+	busy    []*want // lanes to queue for before any last resort
+	waits   []*want // other lanes that may serve later
 	demoted []*want // last resorts
 
 	waiter                   limit.Waiter
 	patienceLeft, lingerLeft time.Duration
+	halfway                  time.Time // to the context's deadline, if it has one
 }
 
 // A history is what a turn knows of a lane that it has called in vain.
@@ -72,28 +75,54 @@ func (t *turn) choose() (*want, bool) {
 	}
 	if w := t.lingers; w != nil && t.lingerLeft > 0 {
 		t.lingers = nil
-		if wants := t.hopeful([]*want{w}, t.lingerLeft, -1); len(wants) > 0 {
-			return t.wait(wants, &t.lingerLeft), true
+		left := t.beforeHalfway(t.lingerLeft)
+		if wants := t.hopeful([]*want{w}, left, -1); len(wants) > 0 {
+			return t.wait(wants, &t.lingerLeft, left), true
 		}
 	}
 	if c, ok := t.next(); ok {
 		return &want{candidate: c}, true
 	}
-	wants := t.hopeful(t.waits, t.patienceLeft, t.patience())
-	switch {
-	case len(t.demoted) > 0 && !slices.ContainsFunc(wants, (*want).busy):
-		w := t.demoted[0]
-		t.demoted, w.lastResort = t.demoted[1:], true
-		return w, true
-	case len(wants) > 0:
-		return t.wait(wants, &t.patienceLeft), true
+	if len(t.demoted) > 0 {
+		return t.queueOrLastResort(), true
+	}
+	if wants := t.hopeful(slices.Concat(t.busy, t.waits), t.patienceLeft, t.patience()); len(wants) > 0 {
+		return t.wait(wants, &t.patienceLeft, t.patienceLeft), true
 	}
 	return nil, false
 }
 
+// queueOrLastResort queues for the busy lanes, if one may admit the turn while
+// there is still time for a last resort. It watches the demoted lanes meanwhile.
+func (t *turn) queueOrLastResort() *want {
+	left := t.beforeHalfway(t.patienceLeft)
+	wants := t.hopeful(t.busy, left, 0)
+	if len(wants) == 0 {
+		w := t.demoted[0]
+		t.demoted, w.lastResort = t.demoted[1:], true
+		t.busy, t.waits = nil, append(t.waits, t.busy...)
+		return w
+	}
+	for _, w := range t.demoted {
+		if w.until == untilWell {
+			wants = append(wants, w)
+		}
+	}
+	return t.wait(append(wants, t.hopeful(t.waits, left, t.patience())...), &t.patienceLeft, left)
+}
+
+// beforeHalfway shortens a wait so that half of the turn's time is left for the
+// lane that it would take instead.
+func (t *turn) beforeHalfway(wait time.Duration) time.Duration {
+	if t.halfway.IsZero() {
+		return wait
+	}
+	return max(0, min(wait, time.Until(t.halfway)))
+}
+
 func (t *turn) restart() {
 	t.selection.restart()
-	t.lingers, t.waits, t.demoted = nil, nil, nil
+	t.lingers, t.busy, t.waits, t.demoted = nil, nil, nil, nil
 }
 
 // try takes a lane through the gates, acquires it, and holds the call's worst
@@ -166,17 +195,23 @@ func (t *turn) setAside(old *want, v verdict) {
 		}
 	case v.reason == Busy:
 		if w.until = untilRoom; v.onHold {
-			w.until, w.after = untilMoney, time.Now().Add(walletPoll)
+			w.until, w.after = untilMoney, time.Now().Add(pollEvery)
 		}
-		t.waits, t.lingers = append(t.waits, w), w
+		t.busy, t.lingers = append(t.busy, w), w
 	case v.reason == Unhealthy:
 		if w.after = time.Now().Add(v.wait); v.wait > 0 {
 			t.waits = append(t.waits, w)
+		}
+		if v.banned {
+			w.until = untilWell
 		}
 		if h != nil {
 			v.source = h.source
 		}
 	default:
+		if v.reason == Demoted {
+			w.until, w.after = untilWell, time.Now().Add(math.MaxInt64)
+		}
 		if t.demoted = append(t.demoted, w); h != nil {
 			v = h.verdict // what the turn saw for itself says more
 		}
@@ -268,11 +303,10 @@ func (t *turn) hopeful(wants []*want, left, tolerated time.Duration) []*want {
 
 // wait spends some of the time left on the wants, and returns the one whose lane
 // it has acquired, if any. It goes by the real clock.
-func (t *turn) wait(wants []*want, left *time.Duration) (acquired *want) {
+func (t *turn) wait(wants []*want, left *time.Duration, most time.Duration) (acquired *want) {
 	start := time.Now()
-	t.board.wait(t.ctx, wants, &t.waiter, t.deadline(start, *left))
+	t.board.wait(t.ctx, wants, &t.waiter, t.deadline(start, most))
 	*left = max(0, *left-max(time.Since(start), leastWaitCost))
-	t.left = nil // other turns have spent money
 	for _, w := range wants {
 		if w.lease != nil {
 			acquired, t.lease = w, w.lease
@@ -280,6 +314,7 @@ func (t *turn) wait(wants []*want, left *time.Duration) (acquired *want) {
 			t.history[w.lane].barred = false
 		}
 	}
-	t.waits = slices.DeleteFunc(t.waits, func(w *want) bool { return w == acquired })
+	isAcquired := func(w *want) bool { return w == acquired }
+	t.busy, t.waits = slices.DeleteFunc(t.busy, isAcquired), slices.DeleteFunc(t.waits, isAcquired)
 	return acquired
 }

@@ -13,6 +13,7 @@ type verdict struct {
 	reason  Reason // 0: the lane may serve
 	cause   Cause
 	probe   bool // it is demoted, and due a probe
+	banned  bool // it is Unhealthy for a confirmed wait
 	onHold  bool // it is Busy for want of money
 	ready   bool // by the caller's word, with this detail
 	detail  string

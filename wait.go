@@ -8,6 +8,10 @@ import (
 	"example.com/laneres/internal/limit"
 )
 
+// pollEvery is how often a turn looks at what cannot wake it: a wallet that is
+// Busy, or a demoted lane.
+const pollEvery = 250 * time.Millisecond
+
 // A want is a turn's interest in one lane, and what it would have to wait for.
 type want struct {
 	candidate
@@ -26,13 +30,12 @@ type want struct {
 type awaited uint8
 
 const (
-	untilTime  awaited = iota // a Down or a stated wait ends
+	untilTime  awaited = iota // a Down ends
+	untilWell                 // the lane recovers or is due a probe, or else its stated wait ends
 	untilRoom                 // the lane's limits admit the call
 	untilMoney                // it is time to ask the wallet again
 	untilRetry                // the lane may be called again, at the pace of its retries
 )
-
-func (w *want) busy() bool { return w.until == untilRoom || w.until == untilMoney }
 
 // earliest returns the first time at which a want may be met. If it is blocked,
 // some other turn has to move first, and will then wake the head of the queue.
@@ -47,6 +50,19 @@ func (a *account) earliest(w *want, turn *limit.Waiter, real time.Time) (at time
 		}
 	}
 	return w.after, false
+}
+
+// recovery returns when to look at a demoted lane: now, if it is worth a call.
+// Time alone can make it so, so the first turn that watches it keeps looking.
+func (l *laneState) recovery(a *account, w *want, turn *limit.Waiter, real time.Time) time.Time {
+	if a.watching.Ahead(turn) {
+		return w.after
+	}
+	full, _ := a.meter.Room(w.need, real)
+	if s := l.gravest(a, l.seen.at(real), true); s.Cause == 0 || s.Due && full == 0 && !a.waiting.Ahead(turn) {
+		return real
+	}
+	return real.Add(min(pollEvery, w.after.Sub(real)))
 }
 
 // hopeful returns the wants that may be met by the time end. It drops the retry
@@ -91,6 +107,10 @@ func (b *Board) poll(wants []*want, turn *limit.Waiter, end time.Time, cancelled
 		}
 		l, a := b.enter(w.lane.id, w.account, real)
 		at, blocked := a.earliest(w, turn, real)
+		hope = hope || !at.After(end)
+		if w.until == untilWell && at.After(real) {
+			at, blocked = l.recovery(a, w, turn, real), false
+		}
 		if w.met = !blocked && !at.After(real); w.met {
 			if over = true; w.until == untilRetry {
 				a.retries.Take(real)
@@ -100,12 +120,15 @@ func (b *Board) poll(wants []*want, turn *limit.Waiter, end time.Time, cancelled
 			}
 			continue
 		}
-		if w.until == untilRoom {
+		switch {
+		case w.until == untilRoom:
 			a.waiting.Join(&w.place, turn)
-		} else if w.until == untilRetry && !w.after.After(real) {
+		case w.until == untilWell:
+			a.watching.Join(&w.place, turn)
+		case w.until == untilRetry && !w.after.After(real):
 			a.retrying.Join(&w.place, turn)
 		}
-		if hope = hope || !at.After(end); !blocked && at.Before(next) {
+		if !blocked && at.Before(next) {
 			next = at
 		}
 	}

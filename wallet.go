@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"sync"
-	"time"
 
 	"example.com/laneres/internal/reply"
 )
@@ -94,9 +93,6 @@ func tidy(amount float64) float64 {
 	}
 	return math.Round(amount*1e12) / 1e12
 }
-
-// walletPoll is how often a turn asks again of a wallet that is Busy.
-const walletPoll = 250 * time.Millisecond
 
 // charges reports whether a call to the lane has to go through a wallet.
 func (q *Request) charges(lane *spec) bool {
