@@ -474,3 +474,15 @@ func TestAHangShowsWithNoTimeout(t *testing.T) {
 		Equal(t, "all of it, with no later lane", probe(time.Minute), "1m0s a")
 	})
 }
+
+func TestResettingOneAccountIgnoresOnlyItsOwnCalls(t *testing.T) {
+	for name, want := range map[string]Cause{"": 0, "another": OutOfQuota} {
+		onBoard(t, func(t *testing.T, r *rig, _ func(error)) {
+			answer := r.start()
+			answer(errCommit)
+			r.req.Board.Reset("a", name)
+			answer(OutOfQuota)
+			Equal(t, "after a Reset of "+name, r.demotion("a"), want)
+		})
+	}
+}

@@ -92,8 +92,9 @@ func (c *Call) Spend(tokens int) error {
 
 // cover extends the call's hold and its share of the TPM to a larger payload.
 func (c *Call) cover(tokens int) error {
-	v, need := c.hold(c.ctx, tokens), c.lease.need.Resized(tokens, c.Budget().reserve)
+	v := c.hold(c.ctx, tokens)
 	c.update(func() {
+		need := c.lease.need.Resized(tokens, c.Budget().reserve)
 		if v.reason == 0 && !c.lease.grow(need) {
 			v = refused(Busy, figures{word: ": " + need.Describe(limit.Tokens)})
 		}

@@ -16,11 +16,11 @@ type lease struct {
 	need    limit.Need
 	entry   limit.Entry
 
-	declared Budget
-	size     size
-	repeat   bool          // the turn has failed on this lane before
-	hangs    bool          // it is a probe of a lane that was too slow
-	usual    time.Duration // the lane's time, if so
+	declared     Budget
+	size         size
+	repeat       bool          // the turn has failed on this lane before
+	probe, hangs bool          // the second, if the lane was too slow
+	usual        time.Duration // the lane's time, if so
 
 	calls             [breakers]breaker.Call // 0 where a breaker is not waiting to hear
 	resets, ownResets int                    // of the lane and of the account, when it started
@@ -63,7 +63,7 @@ func (b *Board) acquire(w *want, q *Request, turn *limit.Waiter, t instant) verd
 	if !call {
 		return v
 	}
-	if v.cause == TooSlow && !w.lastResort {
+	if w.lease.probe = !wanted; !wanted && v.cause == TooSlow {
 		w.lease.hangs, w.lease.usual = true, l.latency.Usual()
 	}
 	w.lastResort = w.lastResort && v.reason != 0
@@ -113,7 +113,13 @@ func (l *lease) conclude(kind breakerKind, now time.Time) breaker.Call {
 func (l *lease) grow(need limit.Need) bool {
 	l.board.mu.Lock()
 	defer l.board.mu.Unlock()
-	return need.Tokens <= l.need.Tokens || l.account.meter.Grow(l.entry, need, time.Now())
+	fits := need.Tokens <= l.need.Tokens
+	if !fits {
+		if l.entry, fits = l.account.meter.Grow(l.entry, need, time.Now()); fits {
+			l.need = need
+		}
+	}
+	return fits
 }
 
 // commit notes the call's first output.
@@ -145,11 +151,16 @@ func (l *lease) release(c *Call, real time.Time) {
 	defer l.account.waiting.Wake()
 	if l.account.usedAt = real; !l.started {
 		meter.Cancel(l.need, real)
+		for kind := range breakers {
+			if l.probe {
+				l.breaker(kind).Refund()
+			}
+		}
 		return
 	}
 	a := &c.attempt
 	if meter.End(); a.Usage.valid() && !c.unmetered || a.Sent == 0 { // as it is if Spend refused the payload
-		meter.Recount(l.entry, l.need.Limits, a.Usage.tokens(), real)
+		meter.Recount(l.entry, l.need, a.Usage.tokens(), real)
 	}
 	switch now := a.Start.Add(a.Took); {
 	case a.Outcome == Succeeded:

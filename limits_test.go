@@ -364,3 +364,17 @@ func TestAWaitLeavesHalfTheDeadlineToAnotherLane(t *testing.T) {
 		})
 	}
 }
+
+func TestTokensCountFromWhenTheyAreSent(t *testing.T) {
+	for name, late := range map[string]func(*Call){
+		"a late Spend":        func(c *Call) { time.Sleep(59 * time.Second); Must(0, c.Spend(8000)) },
+		"a later one":         func(c *Call) { time.Sleep(61 * time.Second); Must(0, c.Spend(8000)) },
+		"a long call's usage": func(c *Call) { time.Sleep(61 * time.Second); c.Used(Usage{Input: 1000, Output: 9500}) },
+	} {
+		onLimits(t, Declaration{TPM: 10_000}, nil, func(t *testing.T, r *rig) {
+			Must(r.serve(func(_ context.Context, c *Call) error { late(c); return nil }))
+			r.req.Tokens, r.req.Patience = 1001, 2*time.Minute
+			Equal(t, name, r.starts(1)[0], time.Minute)
+		})
+	}
+}

@@ -205,3 +205,13 @@ func TestCap(t *testing.T) {
 	Equal(t, "a huge cap", Must(NewCap(math.MaxFloat64).Left(background)), math.MaxFloat64)
 	Equal(t, "nil", (*Cap)(nil).Spent(), 0)
 }
+
+func TestAProbeIsNotUsedUpWithoutACall(t *testing.T) {
+	onWallet(t, 100, func(t *testing.T, r *rig, _ *spyWallet) {
+		r.play(script{"a": {OutOfQuota}})
+		time.Sleep(time.Minute)
+		broke := *r
+		broke.req.Wallet = &spyWallet{Cap: NewCap(100), onHold: func() error { return Busy }}
+		Equal(t, "calls", broke.play(script{})+r.play(script{}), "ba")
+	})
+}

@@ -25,6 +25,7 @@ type demotion struct {
 	turns    int // since the lane began to fail
 	rested   int // turns since the last probe
 	probed   bool
+	owed     bool // a probe was given out, and no call came of it
 	calledAt time.Time
 }
 
@@ -65,7 +66,7 @@ func (d *demotion) due(now time.Time) bool {
 		return true
 	}
 	costly := d.probed && (f.Late || f.Took > costlyFailure)
-	return d.rested >= turns || idle >= every && (!costly || d.rested >= cooldownTurns)
+	return d.owed || d.rested >= turns || idle >= every && (!costly || d.rested >= cooldownTurns)
 }
 
 // A State is a demotion as it stands. The zero State is none.
@@ -97,8 +98,15 @@ func (b *Breaker) Turn(called bool, now time.Time) {
 	if d := b.demotion; d != nil {
 		d.turns++
 		if d.rested++; called {
-			d.rested, d.probed, d.calledAt = 0, true, now
+			d.rested, d.probed, d.owed, d.calledAt = 0, true, false, now
 		}
+	}
+}
+
+// Refund makes a probe due again, after the turn that got it made no call.
+func (b *Breaker) Refund() {
+	if b.demotion != nil {
+		b.demotion.owed = true
 	}
 }
 

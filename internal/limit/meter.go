@@ -3,6 +3,7 @@
 package limit
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"time"
@@ -57,80 +58,27 @@ func (l Limits) Describe(k Kind) string {
 type Meter struct {
 	InFlight int
 
-	sent    []entry // the last minute's calls, oldest first
-	expired int64   // entries dropped from the front of sent
-	calls   int     // in sent, or taken and not started
-	tokens  int64   // likewise
-
-	callPace, tokenPace bucket
-	spreadUntil         time.Time
+	calls, tokens tally
+	spreadUntil   time.Time
 }
 
-type entry struct {
-	until  time.Time
-	tokens int
-}
-
-// An Entry identifies a started call.
+// An Entry identifies a started call's tokens.
 type Entry int64
 
 // Room returns the limit that has no room for the call, or 0, and the earliest
 // time at which it may. For Slots that is now, since a call may end at any time.
 func (m *Meter) Room(n Need, now time.Time) (full Kind, at time.Time) {
-	m.expire(now)
 	at = now
-	wait := func(kind Kind, until time.Time) {
-		if until.After(at) {
-			full, at = kind, until
-		}
+	if room := m.calls.room(1, n.RPM, n.Batch || now.Before(m.spreadUntil), now); room.After(at) {
+		full, at = Calls, room
 	}
-	if n.RPM > 0 {
-		if over := m.calls + 1 - n.RPM; over > 0 {
-			wait(Calls, m.expiry(over-1, now))
-		}
-		if n.Batch || now.Before(m.spreadUntil) {
-			wait(Calls, m.callPace.room(1, n.RPM, now))
-		}
-	}
-	if n.TPM > 0 {
-		wait(Tokens, m.roomForTokens(n.Tokens, n.TPM, now))
-		if n.Batch {
-			wait(Tokens, m.tokenPace.room(n.Tokens, n.TPM, now))
-		}
+	if room := m.tokens.room(n.Tokens, n.TPM, n.Batch, now); room.After(at) {
+		full, at = Tokens, room
 	}
 	if full == 0 && n.Parallel > 0 && m.InFlight >= n.Parallel {
 		full = Slots
 	}
 	return full, at
-}
-
-func (m *Meter) expire(now time.Time) {
-	for len(m.sent) > 0 && !m.sent[0].until.After(now) {
-		m.calls, m.tokens = m.calls-1, m.tokens-int64(m.sent[0].tokens)
-		m.sent, m.expired = m.sent[1:], m.expired+1
-	}
-}
-
-// expiry returns when the i'th oldest call stops counting.
-func (m *Meter) expiry(i int, now time.Time) time.Time {
-	if i >= len(m.sent) { // it has yet to start
-		return now.Add(time.Minute)
-	}
-	return m.sent[i].until
-}
-
-func (m *Meter) roomForTokens(tokens, tpm int, now time.Time) time.Time {
-	over := m.tokens + int64(tokens) - int64(tpm)
-	if over <= 0 {
-		return now
-	}
-	i := 0
-	for ; i < len(m.sent); i++ {
-		if over -= int64(m.sent[i].tokens); over <= 0 {
-			break
-		}
-	}
-	return m.expiry(i, now)
 }
 
 // Take counts a call for which there is Room.
@@ -141,45 +89,40 @@ func (m *Meter) Cancel(n Need, now time.Time) { m.add(n, -1, now) }
 
 func (m *Meter) add(n Need, calls int, now time.Time) {
 	m.InFlight += calls
-	if n.metered() {
-		m.calls, m.tokens = m.calls+calls, m.tokens+int64(calls*n.Tokens)
-		m.callPace.add(calls, n.RPM, now)
-		m.tokenPace.add(calls*n.Tokens, n.TPM, now)
-	}
+	m.calls.add(calls, n.RPM, now)
+	m.tokens.add(calls*n.Tokens, n.TPM, now)
 }
-
-func (l Limits) metered() bool { return l.RPM > 0 || l.TPM > 0 }
 
 // Start begins the minute for which a taken call counts.
 func (m *Meter) Start(n Need, now time.Time) Entry {
-	if !n.metered() {
-		return -1
-	}
-	m.sent = append(m.sent, entry{now.Add(time.Minute), n.Tokens})
-	return Entry(m.expired + int64(len(m.sent)) - 1)
+	m.calls.date(1, n.RPM, now)
+	return m.tokens.date(n.Tokens, n.TPM, now)
 }
 
-// Recount makes a started call count that many tokens.
-func (m *Meter) Recount(e Entry, l Limits, tokens int, now time.Time) {
-	if i := int64(e) - m.expired; i >= 0 {
-		more := l.count(tokens) - m.sent[i].tokens
-		m.sent[i].tokens, m.tokens = m.sent[i].tokens+more, m.tokens+int64(more)
-		m.tokenPace.add(more, l.TPM, now)
+// Recount makes a started call count the tokens that it used, in place of its
+// need's. If its minute is over, any excess counts from now.
+func (m *Meter) Recount(e Entry, n Need, used int, now time.Time) {
+	more := n.count(used) - n.Tokens
+	if entry := m.tokens.find(e, now); entry != nil {
+		entry.n += more
+		m.tokens.add(more, n.TPM, now)
+	} else if more > 0 {
+		m.tokens.add(more, n.TPM, now)
+		m.tokens.date(more, n.TPM, now)
 	}
 }
 
-// Grow raises a started call to a larger need, if the minute has room for that.
-func (m *Meter) Grow(e Entry, n Need, now time.Time) bool {
-	m.expire(now)
-	i := int64(e) - m.expired
-	if i < 0 { // a call that is over a minute old is no longer counted
-		return true
+// Grow raises a started call to a larger need, if there is room for that. Its
+// minute starts again, since the payload has yet to be sent.
+func (m *Meter) Grow(e Entry, larger Need, now time.Time) (Entry, bool) {
+	old := cmp.Or(m.tokens.find(e, now), new(entry))
+	more := larger.Tokens - old.n
+	if m.tokens.room(more, larger.TPM, false, now).After(now) {
+		return e, false
 	}
-	fits := m.tokens+int64(n.Tokens-m.sent[i].tokens) <= int64(n.TPM)
-	if fits {
-		m.Recount(e, n.Limits, n.Tokens, now)
-	}
-	return fits
+	old.n = 0
+	m.tokens.add(more, larger.TPM, now)
+	return m.tokens.date(larger.Tokens, larger.TPM, now), true
 }
 
 // End frees a started call's slot.
@@ -188,11 +131,17 @@ func (m *Meter) End() { m.InFlight-- }
 // Throttled notes a 429: the provider counts by less than a minute, and has
 // nothing left of this second.
 func (m *Meter) Throttled(now time.Time) {
-	m.spreadUntil, m.callPace = now.Add(spreadFor), bucket{time.Second, now}
+	m.spreadUntil, m.calls.pace = now.Add(spreadFor), bucket{time.Second, now}
+}
+
+// JustThrottled reports whether there was a 429 in the last second.
+func (m *Meter) JustThrottled(now time.Time) bool {
+	return now.Before(m.spreadUntil.Add(time.Second - spreadFor))
 }
 
 // Idle reports whether the meter says no more than a new one would.
 func (m *Meter) Idle(now time.Time) bool {
-	m.expire(now)
-	return m.InFlight == 0 && m.calls == 0 && !now.Before(m.spreadUntil)
+	m.calls.expire(now)
+	m.tokens.expire(now)
+	return m.InFlight == 0 && m.calls.total+m.tokens.total == 0 && !now.Before(m.spreadUntil)
 }

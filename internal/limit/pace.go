@@ -24,9 +24,6 @@ func (b bucket) room(n, perMinute int, now time.Time) time.Time {
 }
 
 func (b *bucket) add(n, perMinute int, now time.Time) {
-	if perMinute == 0 {
-		return
-	}
 	switch leaked := now.Sub(b.at); {
 	case leaked > b.level+transit:
 		b.level, b.at = 0, now.Add(transit)
