@@ -138,23 +138,37 @@ func (b *Board) recall(lane *spec, q *Request) (last Cause, window int) {
 	return last, window
 }
 
-// shares returns the part of its weight that each lane of a tier keeps for a
-// role, given how quick the others are.
-func (b *Board) shares(lanes tier, role Role) []float64 {
+// shares returns the part of its weight that each lane of a tier keeps: less if
+// it has just drawn a 429, or is slow beside the others that could do the work.
+func (b *Board) shares(lanes tier, s *selection) []float64 {
+	type entrant struct {
+		account accountKey
+		able    bool
+		usual   time.Duration
+	}
+	entrants, shares := make([]entrant, len(lanes)), make([]float64, len(lanes))
+	unasked := selection{Request: s.Request}
+	unasked.Configured = nil // since lanes behind the winner are asked nothing
+	for i, lane := range lanes {
+		entrants[i] = entrant{account: keyOf(s.account(lane)), able: unasked.configured(lane).reason == 0 && s.withoutConsent(lane) == 0}
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	usual := make([]time.Duration, len(lanes))
-	var best time.Duration
+	best, real := time.Duration(0), time.Now()
 	for i, lane := range lanes {
-		if l := b.lanes[lane.id]; l != nil && lane.serves(role) {
-			if usual[i] = l.latency.Usual(); usual[i] > 0 && !l.service.Open() {
-				best = min(cmp.Or(best, usual[i]), usual[i])
+		e := &entrants[i]
+		l, a := b.find(lane.id, e.account)
+		if shares[i] = 1; a != nil && a.meter.JustThrottled(real) {
+			shares[i] = limit.LeastShare
+		}
+		if l != nil {
+			if e.usual = l.latency.Usual(); e.usual > 0 && e.able && !l.service.Open() {
+				best = min(cmp.Or(best, e.usual), e.usual)
 			}
 		}
 	}
-	shares := make([]float64, len(lanes))
-	for i := range shares {
-		shares[i] = limit.Share(usual[i], best)
+	for i, e := range entrants {
+		shares[i] *= limit.Share(e.usual, best)
 	}
 	return shares
 }

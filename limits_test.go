@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -377,4 +378,22 @@ func TestTokensCountFromWhenTheyAreSent(t *testing.T) {
 			Equal(t, name, r.starts(1)[0], time.Minute)
 		})
 	}
+}
+
+func TestAnEqualThatHasJustDrawnA429LosesShareForASecond(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lanes := plainLanes("a", "b")
+		lanes[0].Weight, lanes[1].Weight = 1, 1
+		r := &rig{resolverOf(lanes...), Request{Tokens: 1, Board: new(Board), Prefer: []ID{"a"}}}
+		r.play(script{"a": {RateLimited}})
+		r.req.Prefer = nil
+		for _, want := range [][2]int{{1, 60}, {400, 600}} {
+			n := 0
+			for range 1000 {
+				n += strings.Count(r.play(script{}), "a")
+			}
+			Equal(t, fmt.Sprint(n, " turns of 1000 are within ", want), n >= want[0] && n <= want[1], true)
+			time.Sleep(time.Second)
+		}
+	})
 }

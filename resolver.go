@@ -195,7 +195,7 @@ func (s *selection) arrange(lanes tier) tier {
 	case s.draw == 0:
 		s.draw = rand.Uint64()
 	}
-	return rendezvous(lanes, s.draw, s.sharing.shares(lanes, s.Role))
+	return rendezvous(lanes, s.draw, s.sharing.shares(lanes, s))
 }
 
 // judge returns the verdict on a lane.

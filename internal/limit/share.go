@@ -31,11 +31,14 @@ func (l Latency) Usual() time.Duration {
 	return time.Duration(math.Round(math.Exp(l.log)))
 }
 
+// LeastShare is still enough of a lane's weight to show when it has recovered.
+const LeastShare = 1.0 / 50
+
 // Share returns the part of its weight that a lane keeps, beside the quickest of
-// its equals. The least part is still enough to show when it has recovered.
+// its equals.
 func Share(usual, best time.Duration) float64 {
 	if best == 0 || usual <= 2*best {
 		return 1
 	}
-	return max(math.Pow(2*float64(best)/float64(usual), 3), 1.0/50)
+	return max(math.Pow(2*float64(best)/float64(usual), 3), LeastShare)
 }
