@@ -63,7 +63,7 @@ func (b *bill) meter(lane laneres.ID) func(http.ResponseWriter, *http.Request, h
 // and Anthropic APIs, and a scripted server with Gemini's.
 type deployment struct {
 	*testing.T
-	*Process
+	server *Process
 	bill
 	lanes                          []laneres.Declaration
 	north                          *Process
@@ -89,7 +89,7 @@ func deploy(t *testing.T) *deployment {
 	d.lanes = []laneres.Declaration{north.Lane("north", "openai"), south.Lane("south", "anthropic"), east.Lane("east", "gemini"), vectors.Lane("vectors", "openai")}
 	for i := range 3 {
 		lane := &d.lanes[i]
-		lane.Cost, lane.Roles, lane.Price = laneres.Paid, []laneres.Role{"chat"}, laneres.Price{Input: 1000 * float64(i+1), Output: 4000}
+		lane.Cost, lane.Roles, lane.Price = laneres.Paid, []laneres.Role{"chat"}, laneres.Price{Input: 1000 * float64(3-i), Output: 4000}
 		if i < 2 {
 			lane.Quality, lane.Weight, lane.Parallel, lane.RPM = 1, 1, 20, 6000
 		}
@@ -109,11 +109,11 @@ func (d *deployment) start() {
 	p := Command(d.T, d.program, "-lanes", d.lanesFile, "-tenants", File(d.T, string(tenants), 0o600).Name(), "-ledger", d.ledgerFile, "-addr", addr, "-admin", admin)
 	p.Stdin = strings.NewReader(`{"north.key": "` + Key + `", "own/north.key": "` + Key + `", "stale/north.key": "revoked",
 		"rich/token": "rich", "poor/token": "poor", "own/token": "own", "stale/token": "stale"}`)
-	d.Process, d.url, d.admin = p.Launch(func() bool { return Listening(addr)() && Listening(admin)() }), "http://"+addr+"/v1", "http://"+admin
+	d.server, d.url, d.admin = p.Launch(func() bool { return Listening(addr)() && Listening(admin)() }), "http://"+addr+"/v1", "http://"+admin
 }
 
 func (d *deployment) stop() {
-	Check(d.T, errors.Join(d.Cmd.Process.Signal(syscall.SIGTERM), d.Wait()))
+	Check(d.T, errors.Join(d.server.Process.Signal(syscall.SIGTERM), d.server.Wait()))
 }
 
 func (d *deployment) chat(tenant, fields string) string {
@@ -121,9 +121,9 @@ func (d *deployment) chat(tenant, fields string) string {
 }
 
 func (d *deployment) reload(text, logged string) {
-	before := strings.Count(d.Process.Log(), logged)
-	Check(d.T, errors.Join(os.WriteFile(d.lanesFile, []byte(text), 0o600), d.Cmd.Process.Signal(syscall.SIGHUP)))
-	Eventually(d.T, logged, func() bool { return strings.Count(d.Process.Log(), logged) > before })
+	before := strings.Count(d.server.Log(), logged)
+	Check(d.T, errors.Join(os.WriteFile(d.lanesFile, []byte(text), 0o600), d.server.Process.Signal(syscall.SIGHUP)))
+	Eventually(d.T, logged, func() bool { return strings.Count(d.server.Log(), logged) > before })
 }
 
 func TestAHundredClientsWithAKillAndReloads(t *testing.T) {
@@ -214,7 +214,7 @@ func TestWhatATenantAndAnOperatorSee(t *testing.T) {
 		Want(t, metrics, want)
 	}
 	d.stop()
-	log := d.Process.Log()
+	log := d.server.Log()
 	Want(t, fmt.Sprint(strings.Count(log, `"Name":"turn"`), strings.Count(log, `"Name":"call"`) == int(d.calls.Load())+1), "63 true")
 	Want(t, strings.Contains(log+status+metrics, Key[3:]), "false")
 }

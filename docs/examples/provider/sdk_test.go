@@ -280,7 +280,7 @@ func TestMetaChoosesTheFieldThatLimitsOutput(t *testing.T) {
 type canned string
 
 func (c canned) RoundTrip(*http.Request) (*http.Response, error) {
-	return &http.Response{StatusCode: 200, Header: http.Header{"Content-Type": {"text/event-stream"}}, Body: io.NopCloser(strings.NewReader(string(c)))}, nil
+	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"text/event-stream"}}, Body: io.NopCloser(strings.NewReader(string(c)))}, nil
 }
 
 // BenchmarkStream reads a stream through the OpenAI SDK, without Watch and with it.
