@@ -397,3 +397,18 @@ func TestAnEqualThatHasJustDrawnA429LosesShareForASecond(t *testing.T) {
 		}
 	})
 }
+
+func TestARetryThatAPoolHasRefusedIsNotOvertaken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lanes := plainLanes("a", "b", "c")
+		for i := range lanes {
+			lanes[i].Weight = 1
+		}
+		r, once := &rig{resolverOf(lanes...), Request{Tokens: 1, Board: new(Board)}}, []error{limited(time.Second), nil}
+		go r.play(script{"a": once, "b": once, "c": once})
+		time.Sleep(799 * time.Millisecond)
+		Equal(t, "before its head start", r.starts(1)[0], 0)
+		time.Sleep(2 * time.Millisecond)
+		Equal(t, "during it", r.starts(1)[0], 199*time.Millisecond)
+	})
+}

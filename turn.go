@@ -305,6 +305,11 @@ func (t *turn) hopeful(wants []*want, left, tolerated time.Duration) []*want {
 // it has acquired, if any. It goes by the real clock.
 func (t *turn) wait(wants []*want, left *time.Duration, most time.Duration) (acquired *want) {
 	start := time.Now()
+	for _, w := range wants {
+		if h := t.history[w.lane]; w.until == untilRetry && len(t.Attempts) >= callsPerLane {
+			w.first = h.cause == RateLimited && h.blamed && w.lane.weight > 0 && !w.lane.limited()
+		}
+	}
 	t.board.wait(t.ctx, wants, &t.waiter, t.deadline(start, most))
 	*left = max(0, *left-max(time.Since(start), leastWaitCost))
 	for _, w := range wants {

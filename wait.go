@@ -12,6 +12,10 @@ import (
 // Busy, or a demoted lane.
 const pollEvery = 250 * time.Millisecond
 
+// headStart is for how long a turn that a whole pool has rate limited keeps later
+// turns back before its retry. They would take each place as it came free.
+const headStart = 200 * time.Millisecond
+
 // A want is a turn's interest in one lane, and what it would have to wait for.
 type want struct {
 	candidate
@@ -22,6 +26,8 @@ type want struct {
 	until awaited
 	after time.Time // on the real clock
 	place limit.Place
+	first bool        // it is a retry with a headStart
+	ahead limit.Place // of later turns, during that
 
 	lease *lease // once the lane is acquired
 	met   bool   // by a wait
@@ -120,6 +126,11 @@ func (b *Board) poll(wants []*want, turn *limit.Waiter, end time.Time, cancelled
 			}
 			continue
 		}
+		if from := w.after.Add(-headStart); w.first && from.After(real) {
+			at = from
+		} else if w.first {
+			a.waiting.Join(&w.ahead, turn)
+		}
 		switch {
 		case w.until == untilRoom:
 			a.waiting.Join(&w.place, turn)
@@ -135,6 +146,7 @@ func (b *Board) poll(wants []*want, turn *limit.Waiter, end time.Time, cancelled
 	if over = over || !hope || !real.Before(end); over {
 		for _, w := range wants {
 			w.place.Leave()
+			w.ahead.Leave()
 		}
 	}
 	return next, over
