@@ -206,12 +206,13 @@ func (c *Call) bill() (Usage, float64) {
 	for _, b := range c.bills {
 		sum, c.unmetered = sum.Plus(b.usage), c.unmetered || !b.known
 	}
+	timedOut := a.Failure != nil && a.Failure.Cause == TooSlow // perhaps on a request that had no reply
 	switch usage := Usage(sum); {
-	case c.unmetered:
+	case c.unmetered || timedOut:
 		return usage, max(worst, price.OfUsage(usage))
 	case usage.valid():
 		return usage, price.OfUsage(usage)
-	case !c.progress && (a.Outcome == Skipped || a.Outcome == Failed && a.Failure.Cause != TooSlow):
+	case !c.progress && (a.Outcome == Skipped || a.Outcome == Failed):
 		return Usage{}, 0
 	}
 	return Usage{}, worst

@@ -84,7 +84,11 @@ func (c *Call) watchError(status int, header map[string][]string, body io.ReadCl
 	}
 	f := failureOf(status, reply.Check(status, header, text))
 	// After a good reply, this may be a side request that the callback can do without.
-	c.update(func() { c.failure, c.broken = f, c.broken || !c.answered })
+	c.update(func() {
+		if !c.broken || c.failure.Cause != Declined { // a refusal must not be sent on to another lane
+			c.failure, c.broken = f, c.broken || !c.answered
+		}
+	})
 	return struct {
 		io.Reader
 		io.Closer
@@ -97,24 +101,29 @@ func (r failedReader) Read([]byte) (int, error) { return 0, r.err }
 
 // A watched is the body of a reply with a good status.
 type watched struct {
-	ctx      context.Context
-	call     *Call
-	status   int
-	source   io.ReadCloser
-	body     *reply.Body
-	bill     bill
-	err      error // for Read to return after the last good byte
-	finished atomic.Bool
+	ctx           context.Context
+	call          *Call
+	status        int
+	source        io.ReadCloser
+	body          *reply.Body
+	bill          bill
+	err           error // for Read to return after the last good byte
+	closed, ended atomic.Bool
 }
 
 func (w *watched) Read(p []byte) (int, error) {
 	for len(p) > 0 {
 		if n := w.body.Take(p); n > 0 {
+			if w.body.Spent() {
+				w.stopPausing()
+			}
 			return n, nil
 		}
 		if w.err != nil {
-			f, _ := w.err.(*Failure)
-			w.finish(f)
+			if f, ok := w.err.(*Failure); ok && !w.closed.Swap(true) {
+				w.call.update(func() { w.call.failure, w.call.broken = f, true })
+			}
+			w.stopPausing()
 			return 0, w.err
 		}
 		if w.fill() == 0 && w.err == nil {
@@ -133,7 +142,7 @@ func (w *watched) fill() int {
 	if err != nil && w.body.Err() == nil {
 		cutShort = w.body.End(err != io.EOF)
 	}
-	cancelled := w.finished.Load() || w.ctx.Err() == context.Canceled && !errors.Is(context.Cause(w.ctx), TooSlow)
+	cancelled := w.closed.Load() || w.ctx.Err() == context.Canceled && !errors.Is(context.Cause(w.ctx), TooSlow)
 	switch {
 	case w.body.Err() != nil:
 		w.err = failureOf(w.status, w.body.Err())
@@ -157,19 +166,18 @@ func (w *watched) fill() int {
 	return n
 }
 
-// finish tells the call, once, that the body has ended or failed.
-func (w *watched) finish(f *Failure) {
-	if c := w.call; !w.finished.Swap(true) {
+// stopPausing restarts the call's clock, once, when the body has ended.
+func (w *watched) stopPausing() {
+	if c := w.call; !w.ended.Swap(true) {
 		c.update(func() {
-			if c.clock.bodies--; f != nil {
-				c.failure, c.broken = f, true
-			}
+			c.clock.bodies--
 			c.restartClock()
 		})
 	}
 }
 
 func (w *watched) Close() error {
-	w.finish(nil)
+	w.closed.Store(true)
+	w.stopPausing()
 	return w.source.Close()
 }

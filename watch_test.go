@@ -3,6 +3,7 @@ package laneres_test
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -57,6 +58,10 @@ func TestWhatWatchedRepliesMakeOfACall(t *testing.T) {
 		"a side request":              {[]reply{good, busy}, nil, "a (succeeded) 1.5"},
 		"that the callback needed":    {[]reply{good, busy}, errOwn, "a (failed: rate-limited) 1.5"},
 		"after a broken reply":        {[]reply{good, {200, word}, busy}, nil, "a (failed: rate-limited) 7"},
+		"after a refusal":             {[]reply{{200, `data: {"stop_reason":"refusal"}`}, busy}, nil, "a (failed: declined) 7"},
+		"then a timeout":              {[]reply{good}, TooSlow, "a (failed: too-slow) 7"},
+		"usage before the output":     {[]reply{{200, metered + word + stop}}, nil, "a (succeeded) 7"},
+		"an error with its usage":     {[]reply{{200, `{"error":"busy","usage":{"input_tokens":1000}}`}}, nil, "a (failed: overloaded) 1"},
 		"a stream cut short":          {[]reply{{200, word + metered}}, nil, "a (failed: unreachable) 7"},
 		"an error as the first event": {[]reply{{200, errorEvent}}, nil, "a (failed: rate-limited) 0"},
 		"or as a later one":           {[]reply{{200, word + errorEvent}}, nil, "a (failed: rate-limited) 7"},
@@ -119,6 +124,7 @@ func TestTheClockUnderWatch(t *testing.T) {
 		"comments":            {"text/event-stream", times(": wait\n\n", 10), 0, "a (failed: too-slow) 2.5s"},
 		"pings":               {"text/event-stream", times("event: ping\ndata: {}\n\ndata: {\"type\":\"ping\"}\n\n", 10), 0, "a (failed: too-slow) 2.5s"},
 		"blank lines":         {"application/json", times("\n", 10), 0, "a (failed: too-slow) 2.5s"},
+		"a streamed array":    {"application/json", append([]string{"["}, times("{},", 9)...), 0, "a (failed: too-slow) 12.5s"},
 		"audio":               {"audio/mpeg", times("\xff", 10), 0, "a (failed: too-slow) 12.5s"},
 		"a slow client":       {"text/event-stream", []string{word, word, stop}, time.Hour, "a (succeeded) 3h0m5.5s"},
 		"of comments":         {"text/event-stream", times(": wait\n\n", 10), time.Hour, "a (failed: too-slow) 2h0m2.5s"},
@@ -196,4 +202,16 @@ func TestAnErrorsBodyPassesThrough(t *testing.T) {
 	wantIs(t, errorOf(io.ReadAll(Watch(none, 200, nil, nil))), Unreachable)
 	connection := io.NopCloser(new(strings.Reader))
 	Equal(t, "a change of protocol", Watch(background, 101, nil, connection), connection)
+}
+
+func TestTheClockRunsAgainAfterAWholeDocument(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rigOf("a")
+		r.req.Timeout = time.Second
+		receipt, _ := r.serve(func(ctx context.Context, _ *Call) error {
+			Must(0, json.NewDecoder(Watch(ctx, 200, nil, io.NopCloser(strings.NewReader(`{"a":1}`)))).Decode(new(struct{})))
+			return hang(ctx)
+		})
+		Equal(t, "took", receipt.Attempts[0].Took, time.Second)
+	})
 }

@@ -10,6 +10,7 @@ import (
 
 const (
 	maxPiece = 32 << 20 // an event or a document that is larger passes unread
+	maxHeld  = 1 << 20
 	readSize = 4 << 10
 )
 
@@ -24,10 +25,12 @@ type Body struct {
 	buffer []byte // buffer[taken:ready] may be taken, and buffer[ready:scanned] is part of a piece
 	taken  int
 	ready  int
+	held   int // bytes after ready that have been read, and are a vague error
 	framer
 	reading reading
 	size    int64
 	over    bool // the piece is too large to hold
+	unread  int  // the number of the last such piece
 
 	err *Error
 }
@@ -125,7 +128,9 @@ func (b *Body) advance(ended bool) (progress bool) {
 			b.scanned = scan.Skip(b.buffer, b.scanned, scan.Space)
 			b.ready = b.scanned
 		}
+		elements := b.elements
 		whole := b.frame(b.buffer, b.format == events)
+		progress = progress || b.elements > elements
 		if b.over = b.over || b.scanned-b.ready > maxPiece; b.over {
 			b.skip(whole)
 			progress = true
@@ -139,24 +144,23 @@ func (b *Body) advance(ended bool) (progress bool) {
 // skip passes on part of a piece that is too large to read.
 func (b *Body) skip(whole bool) {
 	if b.ready = b.scanned; whole {
-		b.over, b.reading.final, b.reading.counts.garbled = false, true, true // it may have been either
 		b.reading.events++
+		b.over, b.unread = false, b.reading.events
 	}
 }
 
 // check reads the piece that has just become whole, and passes it on unless it
-// is an error. A vague error is held back while the next piece is read.
+// is an error. A vague error is held back while the next event is read.
 func (b *Body) check() {
 	r := &b.reading
-	piece := b.buffer[b.ready:b.scanned]
-	if r.failed {
-		r.failed, r.vague = false, false // for the piece holds it again
-	}
-	switch r.take(piece); {
+	r.take(b.buffer[b.ready+b.held : b.scanned])
+	switch b.held = b.scanned - b.ready; {
 	case !r.failed:
-		b.ready = b.scanned
-	case !r.vague:
-		b.err = r.explain(200, b.header, piece)
+		b.ready, b.held = b.scanned, 0
+	case !r.vague || b.held > maxHeld:
+		b.err = r.explain(200, b.header, nil)
+	default:
+		r.failure = bytes.Clone(r.failure) // since the buffer will move
 	}
 }
 
@@ -170,12 +174,18 @@ func (b *Body) sniff(ended bool) {
 	}
 	b.scanned = scan.Skip(b.buffer, b.scanned, scan.Space)
 	rest := b.buffer[b.scanned:]
-	start := strings.ToLower(strings.Join(strings.Fields(string(rest[:min(len(rest), 256)])), ""))
+	start := strings.Join(strings.Fields(string(rest[:min(len(rest), 256)])), "")
+	if scan.Begins(rest, '<') {
+		start = strings.ToLower(start)
+	}
 	found, possible := undecided, false
 	for opening, f := range openings {
 		if possible = possible || strings.HasPrefix(opening, start); strings.HasPrefix(start, opening) {
 			found = f
 		}
+	}
+	if len(rest) > 1 && rest[0] == ':' && scan.Is(rest[1], scan.Space) { // a comment
+		found = events
 	}
 	switch json := b.declared == value || b.declared == lines; {
 	case b.scanned > maxPiece:
@@ -188,7 +198,7 @@ func (b *Body) sniff(ended bool) {
 		b.format = found
 	case possible && !ended && len(rest) < 256:
 		return
-	case b.declared == undecided || json && strings.IndexByte(`"-0123456789tf`, rest[0]) >= 0:
+	case b.declared == undecided || json && rest[0] == '"':
 		b.format = opaque
 	default:
 		b.format = page
@@ -206,7 +216,7 @@ func (b *Body) End(broken bool) (cutShort bool) {
 	rest := b.buffer[b.ready:]
 	if b.err == nil && b.format >= events && !b.over && (r.failed || endsWhole(rest)) {
 		if b.check(); r.vague {
-			b.err = r.explain(200, b.header, rest)
+			b.err = r.explain(200, b.header, nil)
 		}
 	}
 	switch unfinished := b.ready < len(b.buffer) || b.over; {
@@ -250,17 +260,21 @@ func (b *Body) Err() *Error { return b.err }
 // Whole reports whether the answer is known to be complete.
 func (b *Body) Whole() bool {
 	r := &b.reading
-	return r.events > 0 && (r.final || b.format == value && r.events == 1 && r.dialect != ofDone)
+	return r.events > 0 && (r.final || r.events == b.unread || b.format == value && r.events == 1 && r.dialect != ofDone && !r.listed)
 }
 
-// Bill returns the reply's usage, and whether that is all it can have cost. A
-// reply that failed before its first event cost nothing, unless it says otherwise.
+// Spent reports whether a whole document has been taken, so that its reader may
+// never ask for more.
+func (b *Body) Spent() bool { return b.format == value && b.Whole() && b.taken == b.ready }
+
+// Bill returns the reply's usage, and whether that is all it can have cost. An
+// error in place of the first event cost nothing, unless it says otherwise.
 func (b *Body) Bill() (Usage, bool) {
 	usage := b.reading.counts.usage()
-	if usage != (Usage{}) && (b.Whole() || b.reading.stop != 0) {
+	if usage != (Usage{}) && b.unread < max(1, b.reading.events) && (b.Whole() && !b.reading.stale || b.reading.counted) {
 		return usage, true
 	}
-	return Usage{}, b.err != nil && b.reading.events == 0
+	return Usage{}, b.err != nil && b.reading.events == 0 && b.reading.stop == 0
 }
 
 // A framer finds where each piece of a body ends, a few bytes at a time.
@@ -270,6 +284,8 @@ type framer struct {
 	inLine, afterCR   bool // in server-sent events
 	depth             int  // in JSON
 	inString, escaped bool
+	inArray           bool // at the top
+	elements          int  // of such arrays, which some providers stream
 }
 
 // frame scans on to the end of a piece, and reports whether it has got there.
@@ -284,7 +300,9 @@ func (f *framer) frame(text []byte, sse bool) bool {
 		case f.inString:
 			f.inString, f.escaped = f.escaped || c != '"', !f.escaped && c == '\\'
 		case c == '{' || c == '[':
-			f.depth++
+			if f.depth++; f.depth == 1 {
+				f.inArray = c == '['
+			}
 		case f.depth == 0:
 			if c == '\n' { // a line that is no JSON
 				return true
@@ -294,6 +312,8 @@ func (f *framer) frame(text []byte, sse bool) bool {
 		case c == '}' || c == ']':
 			if f.depth--; f.depth == 0 {
 				return true
+			} else if f.depth == 1 && f.inArray {
+				f.elements++
 			}
 		}
 	}

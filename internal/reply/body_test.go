@@ -91,6 +91,14 @@ var bodies = []struct {
 	{document, "\n\n{\"choices\":[{\"finish_reason\":\"\"}]}\n", "", 0},
 	{document, `[[0.5,1],[2]]`, "", 0},
 	{document, `"text"`, "", 0},
+	{document, "", "404 page not found", Unreachable},
+	{document, `[{"candidates":[{}]},{"candidates":[{"finishReason":"STOP"}]}]`, "", 0},
+	{document, `[{"candidates":[{}]}]`, "", Unreachable},
+	{document, "", `{"object":"response","status":"failed","error":null}`, Overloaded},
+	{sse, "", events(`{"type":"response.completed","response":{"status":"failed"}}`), Overloaded},
+	{sse, "", events(`{"object":"thread.run","status":"failed","last_error":{"code":"rate_limit_exceeded"}}`), RateLimited},
+	{sse, stop + stop + events(`{"choices":[{"index":1}]}`), "", Unreachable},
+	{"text/plain", "Data: the new oil.", "", 0},
 	{document, word + stop, "", 0},
 	{document, "", `{"choices":[{"message":{"content":"ha`, Unreachable},
 	{document, "", " \n", Unreachable},
@@ -98,7 +106,7 @@ var bodies = []struct {
 	{document, "", `{"stop_reason":"refusal"}`, Declined},
 	{"text/html", "", "Sign in", Unreachable},
 	{"text/html", `{"answer":1}`, "", 0},
-	{"", word, busy, RateLimited},
+	{"", ": ANY COMMENT\n\n" + word, busy, RateLimited},
 	{"", line + line, "", Unreachable},
 	{"", "", portal, Unreachable},
 	{"text/plain", "", `{ "error": {"code":429}}`, RateLimited},
@@ -151,6 +159,10 @@ func TestBodiesThatAreNotRead(t *testing.T) {
 	}
 	_, err := watch(sse, events(strings.Repeat("a", 33<<20))+busy, 1<<20, io.EOF)
 	Equal(t, "the event after a huge one", causeOf(err), RateLimited)
+	_, err = watch(sse, events(strings.Repeat("a", 33<<20))+word, 1<<20, io.EOF)
+	Equal(t, "and the end", causeOf(err), Unreachable)
+	_, err = watch(sse, events(`{"type":"response.failed"}`)+strings.Repeat(": wait\n\n", 1<<20), 1<<20, io.EOF)
+	Equal(t, "a vague error is not read again and again", causeOf(err), Overloaded)
 }
 
 func TestEachEventPassesAsSoonAsItIsWhole(t *testing.T) {

@@ -51,7 +51,7 @@ func pathEnd(text string, i int) int {
 // echoedName reports whether a word is a path into the request, or a name that
 // the text before it introduces as one of the request's.
 func echoedName(before, word string) bool {
-	return strings.Contains(word, "[") && strings.Contains(word, "].") ||
+	return strings.HasSuffix(before, "model=") || strings.Contains(word, "[") && strings.Contains(word, "].") ||
 		slices.ContainsFunc(pathParts, func(part string) bool { return strings.Contains(word, part) && !strings.HasSuffix(word, part) }) ||
 		slices.ContainsFunc(nameCues, func(cue string) bool { return strings.HasSuffix(before, cue) })
 }

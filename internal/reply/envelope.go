@@ -17,12 +17,14 @@ type reading struct {
 	vague   bool  // it gives no reason, which the next may
 	stop    Cause // what its finish reason means
 
-	events   int
-	dialect  dialect
-	final    bool
-	choices  int
-	finished int // of the choices
-	counts   counts
+	events         int
+	dialect        dialect
+	final          bool
+	listed         bool   // it is an array of a stream's chunks
+	open, finished uint64 // a bit for each choice
+	counts         counts
+	stale          bool // output has followed the latest usage
+	counted        bool // the document that failed gave its usage
 }
 
 // A dialect is a kind of stream whose final event is known.
@@ -126,7 +128,7 @@ func endsEvent(text []byte) bool {
 
 // document reads one JSON value, or the text of an event's data.
 func (r *reading) document(value []byte, event string) {
-	held := r.failed
+	held, counts := r.failed, r.counts.updates
 	d := document{reading: r, failed: event == "error", ping: event == "ping" || len(value) == 0}
 	switch {
 	case string(value) == "[DONE]":
@@ -134,13 +136,16 @@ func (r *reading) document(value []byte, event string) {
 	case scan.Begins(value, '{') || scan.Begins(value, '['):
 		d.read(value, atTop)
 	}
-	if d.failed = d.failed || d.stopped != 0 || d.coded && d.said && !d.answered; d.failed {
+	if d.failed = d.failed || d.stopped != 0 || d.coded && d.said && !d.answered || d.statusFailed && (d.run || d.final); d.failed {
 		r.failure, r.stop = value, d.stopped
 	}
+	r.counted = d.failed && r.counts.updates > counts && !d.ping
+	r.stale = r.counts.updates == counts && (r.stale || d.output)
 	r.failed, r.vague = held || d.failed, d.typedFailure && !d.explained && !held
 	if !r.failed && !d.ping {
 		r.events++
 	}
+	r.vague = r.vague || held && d.ping && string(value) != "[DONE]"
 }
 
 // A document is one JSON value of a reply, as it is being read.
@@ -148,10 +153,13 @@ type document struct {
 	*reading
 	failed, ping            bool
 	typedFailure, explained bool
+	output                  bool // it carries part of the answer
+	index                   int  // of the choice being read
 	stopped                 Cause
 
 	// An error may be no more than a code and a message, with no answer beside them.
 	coded, said, answered bool
+	run, statusFailed     bool // it is the reply's own object, and has failed
 }
 
 // A place is where in a document an object stands. Only some fields count in
@@ -180,7 +188,7 @@ func (d *document) read(value []byte, at place) {
 				d.within(m.Value, inList)
 			}
 		case at == inMessage:
-			if string(name) == "refusal" && filled(m.Value, 0) {
+			if d.output = d.output || len(m.Value) > len(`""`) && string(m.Value) != "null" && string(name) != "role"; string(name) == "refusal" && filled(m.Value, 0) {
 				d.stopped = Declined
 			}
 		case at >= inOutput:
@@ -198,12 +206,13 @@ func (d *document) read(value []byte, at place) {
 	if finish == nil { // beside a finish reason, a stop reason is the caller's own stop word
 		finish = stop
 	}
-	if filled(finish, 0) {
-		d.finish(finish)
-		if at == inChoice {
-			d.finished++
-			d.final = d.final || d.finished >= d.choices
+	d.finish(finish)
+	if at == inChoice {
+		choice := uint64(1) << min(d.index, 63)
+		if d.index, d.open = 0, d.open|choice; filled(finish, 0) {
+			d.finished |= choice
 		}
+		d.final = d.open == d.finished
 	}
 }
 
@@ -237,7 +246,7 @@ func (d *document) readField(name, value []byte, at place) {
 		}
 	case "choices", "candidates":
 		if at < inDelta {
-			d.dialect = max(d.dialect, ofChoices)
+			d.dialect, d.listed = max(d.dialect, ofChoices), d.listed || at == inList
 			d.each(value, inChoice)
 		}
 	case "response", "Response":
@@ -247,6 +256,12 @@ func (d *document) readField(name, value []byte, at place) {
 	case "delta", "messageStop", "promptFeedback", "metadata", "meta", "message":
 		if d.said = d.said || top && string(name) == "message" && says(value); at <= inResponse {
 			d.readNews(name, value)
+		}
+	case "results", "outputs":
+		if top && scan.Begins(value, '[') {
+			for result := range scan.Members(value) {
+				d.finish(field(result.Value, "completionReason"))
+			}
 		}
 	case "output":
 		d.each(value, inOutput)
@@ -263,10 +278,14 @@ func (d *document) readField(name, value []byte, at place) {
 	case "msg":
 		d.said = d.said || top && says(value)
 	case "code", "status", "status_code", "statusCode":
+		d.statusFailed = d.statusFailed || at <= inResponse && string(value) == `"failed"`
 		d.coded = d.coded || top && failureCode(string(name) == "code", scan.Unquoted(value))
 	default:
 		if top && bytes.HasPrefix(name, []byte("x_")) { // a vendor's own fields
 			d.within(value, inDelta)
+		}
+		if top && bytes.HasSuffix(name, []byte("guardrailAction")) && string(value) == `"INTERVENED"` {
+			d.stopped = Declined
 		}
 		d.failed = d.failed || at == atTop && namesException(name)
 		d.counts.readField(name, value)
@@ -298,7 +317,8 @@ func (d *document) readType(kind []byte) {
 	case "response.completed", "response.incomplete", "response.done", "message_stop", "message-end":
 		d.dialect, d.final = ofTypes, true
 	default:
-		d.ping = d.ping || eventKind(kind) == "ping"
+		d.ping, d.output = d.ping || eventKind(kind) == "ping", d.output || bytes.HasSuffix(kind, []byte("_delta"))
+		d.run = d.run || string(kind) == "response" || string(kind) == "thread.run"
 		if slices.ContainsFunc(typedEvents, func(prefix string) bool { return bytes.HasPrefix(kind, []byte(prefix)) }) {
 			d.dialect = ofTypes
 		}
@@ -308,9 +328,7 @@ func (d *document) readType(kind []byte) {
 func (d *document) readChoice(name, value []byte) {
 	switch string(name) {
 	case "index":
-		if n, ok := count(value); ok {
-			d.choices = max(d.choices, n+1)
-		}
+		d.index, _ = count(value)
 	case "error":
 		d.failed = d.failed || filled(value, 0)
 	case "native_finish_reason":

@@ -137,6 +137,13 @@ var causeCases = []struct {
 
 	{400, "* Request.tools[2].parameters.properties[billing].items: a field is missing.", Invalid},
 	{400, "tools.0.custom.input_schema.properties.quota: not a valid type", Invalid},
+	{400, "messages.0.content.0.invalid_api_key: not permitted", Invalid},
+	{400, "insufficient_quota: Extra inputs are not permitted", Invalid},
+	{400, "Unrecognized request argument: billing, quota", Invalid},
+	{400, "Authentication failed at your MCP server.", Invalid},
+	{400, "Bad temperature. Tried content_policy_fallbacks=[] for model=some-moderation-2", Invalid},
+	{403, "Your resource is temporarily blocked, as its use may violate our content policy.", Unauthorized},
+	{200, "Access token invalid.", Unauthorized},
 	{400, "Duplicate tool name: rate_limit_check", Invalid},
 	{400, "The function moderation has a bad argument", Invalid},
 	{400, "Tool api_key is invalid", Invalid},
@@ -504,6 +511,8 @@ func TestFailuresInsideASuccess(t *testing.T) {
 	for body, want := range map[string]Cause{
 		`{"choices":[{"message":{"content":null,"refusal":"No."}}]}`:      Declined,
 		`{"output":[{"type":"message","content":[{"type":"refusal"}]}]}`:  Declined,
+		`{"results":[{"completionReason":"CONTENT_FILTERED"}]}`:           Declined,
+		`{"content":[],"vendor-guardrailAction":"INTERVENED"}`:            Declined,
 		`{"type":"response.refusal.delta"}`:                               Declined,
 		`{"success":false,"message":"too many requests"}`:                 RateLimited,
 		`{"status":"429","msg":"later","body":null}`:                      RateLimited,

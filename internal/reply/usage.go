@@ -33,6 +33,7 @@ type counts struct {
 	of      [counters]int
 	rounds  Usage // the sum over a provider's own fallbacks, which the figures leave out
 	garbled bool
+	updates int
 }
 
 // readField reads a field of a reply, if it is one that holds usage.
@@ -73,6 +74,7 @@ func (c *counts) set(which counter, value []byte) {
 	n, ok := count(value)
 	if c.garbled = c.garbled || !ok; n > 0 {
 		c.of[which] = n
+		c.updates++
 	}
 }
 

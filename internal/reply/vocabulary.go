@@ -17,11 +17,11 @@ var typedEvents = []string{"response.", "message_", "content_block_", "message-"
 // lineTypes end the content types of NDJSON.
 var lineTypes = []string{"ndjson", "jsonl", "jsonlines", "json-lines", "ldjson", "stream+json"}
 
-// openings are how each format begins, in lower case and without spaces.
+// openings are how each format begins, without spaces, and with tags in lower case.
 var openings = index(map[format]string{
-	events: "data: event: id: retry: :keep :ping :open :ok :heart :data: :event: ::",
+	events: "data: event: id: retry: :keep :ping :ok :heart",
 	value:  `{" {} [{`,
-	page:   "<!doctype <html <head <body <meta <script <title",
+	page:   "<!doctype <!-- <html <head <body <meta <script <title",
 }, map[string]format{})
 
 // usageFields are the figures of every dialect's usage.
@@ -67,7 +67,7 @@ const (
 // errorFields are the only fields that are read. They are written in lower case
 // without underscores, and the empty name is an element of an array.
 var errorFields = index(map[fieldKind]string{
-	speaks: `error errors innererror message msg errormessage errormsg statusmsg detail details title
+	speaks: `lasterror error errors innererror message msg errormessage errormsg statusmsg detail details title
 		raw violations baseresp`,
 	wraps:        `response choices delta promptfeedback`,
 	annotates:    `metadata headers`,
@@ -97,6 +97,8 @@ const (
 // causeRules are tried in order. What a reply says outranks its status, except
 // where a status has only one meaning.
 var causeRules = []causeRule{
+	onWords(Invalid, `extra inputs, extra fields, unrecognized request, unrecognized key*, unknown parameter, unknown field, unknown name,
+		unsupported param*, support parameters, invalid value for, field required, tool call id*, tool use id*, mcp server`).only(400, 422),
 	onWords(RateLimited, "in flight", "request*, budget"),
 	onStatus(OutOfQuota, 402),
 	onStatus(TooLarge, 413),
@@ -117,6 +119,7 @@ var causeRules = []causeRule{
 		unless("thinking, reasoning, were charged, was charged, not charged, not be charged, deducted, not billed"),
 	onStatus(Unauthorized, 401),
 	onWords(Unauthorized, "account, organization, access, project, key, user", "terminated, suspended, deactivated, banned, been restricted, must be verified"),
+	onWords(Unauthorized, "your resource, your account, your organization, your subscription", "been blocked, temporarily blocked, been disabled"),
 	onWords(Unauthorized, `organization policy, org policy, control policy, based policy, explicit deny, unsupported country,
 		your region, your country, your location, ip address, ip not`).unless("rate limit*, too many"),
 	onWords(Overloaded, "overload*, context size has been exceeded, kv cache is full, out of memory, model not ready, "+
@@ -133,8 +136,8 @@ var causeRules = []causeRule{
 	onWords(OutOfQuota, "quota, billing").unless("quota project"),
 	onWords(TooSlow, "timed out, took too long, deadline exceeded, timeout error, idle timeout, timeout exceeded, read timeout, 超时, gateway timeout, request timeout, model timeout"),
 	onWords(Unauthorized, "api key, apikey, access token, auth token, security token, bearer token, credential*",
-		"invalid api, invalid x api, key invalid, is invalid, not valid, incorrect, wrong, expired, missing, revoked, leaked, disabled, not found"),
-	onWords(Unauthorized, "authentication*, unauthenticated, unauthorized, login fail*, token expired").unless(serviceFault),
+		"invalid api, invalid x api, key invalid, token invalid, not be validated, is invalid, not valid, incorrect, wrong, expired, missing, revoked, leaked, disabled, not found"),
+	onWords(Unauthorized, "authentication*, unauthenticated, unauthorized, auth failure, login fail*, token expired").unless(serviceFault),
 	onWords(Declined, `content filter*, content polic*, content management, usage polic*, responsible ai, moderation, flagged,
 		safety system, safety filter*, safety reasons, prohibited content, inappropriate content, sensitive content, new sensitive, content exists risk,
 		high risk, data inspection, guardrail*, usage guidelines, nsfw, policy violation, sensitive word*, sensitive information,
@@ -186,7 +189,7 @@ var (
 // before a name from it. A message that mentions any of requestParts is about the
 // request's shape, whatever else it seems to say.
 var (
-	pathParts    = []string{"properties.", "properties[", "properties/", "tools.", "parameters.", "metadata.", "arguments."}
+	pathParts    = []string{"messages.", "_fallback", "properties.", "properties[", "properties/", "tools.", "parameters.", "metadata.", "arguments."}
 	nameCues     = []string{"ool name: ", "ool named ", "ool: ", "he tool ", "unction: ", "unction ", "roperty ", "roperty: ", "ield: ", "rgument: ", "arameter: "}
 	requestParts = phrasesOf("tool, tools, function, functions, schema, property, properties, enum, unknown name, extra field*")
 )
