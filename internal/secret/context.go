@@ -22,9 +22,9 @@ func standsAlone(text string, start, end int) bool {
 	case strings.HasSuffix(before, "--"):
 		return !strings.HasPrefix(text[end:], ",")
 	case strings.EqualFold(word, "key"):
-		return false
+		return len(before) >= len("API ") && strings.EqualFold(before[len(before)-len("API "):], "API ")
 	case slices.Contains(plainWords, strings.ToLower(word)):
-		return word == strings.ToUpper(word) || end < len(text) && strings.IndexByte(`"'>`, text[end]) >= 0
+		return word == strings.ToUpper(word) || end < len(text) && strings.IndexByte(`"'>[`, text[end]) >= 0
 	}
 	return true
 }
@@ -48,7 +48,7 @@ func looseValue(text string, i int, flag bool) (start, end int) {
 			}
 			i, c = end-1, 'a'
 			fallthrough
-		case strings.IndexByte("\"'`,:=()[]{<>|?&*\\-", c) >= 0 || c == '/' && last == '<':
+		case strings.IndexByte("\"'`,:=()[]{<>|?&*!@\\-", c) >= 0 || c == '/' && last == '<':
 			last = c
 		default:
 			return 0, 0
@@ -56,6 +56,42 @@ func looseValue(text string, i int, flag bool) (start, end int) {
 		i++
 	}
 	return 0, 0
+}
+
+// literals offers each string in the rest of a statement or a tag that could be
+// the value of the name which ends at i, until take accepts one. A function's
+// first argument is not offered, since it is more often what to look up.
+func literals(text string, i int, take func(start, end int) bool) {
+	quotedName := i < len(text) && scan.Is(text[i], scan.QuoteMark)
+	depth, assignments, word, mark := 0, 0, "", byte(0)
+	for limit := min(len(text), i+maxGap); i < limit; i++ {
+		switch c := text[i]; {
+		case c == '\n' || c == '#' || depth <= 0 && (c == ',' || c == ';' || c == '}') || c == '/' && (mark == '<' || mark == '/'):
+			return
+		case scan.Is(c, scan.Letter|scan.Digit):
+			wraps := slices.Contains(fillers, lastWord(word))
+			assigned := mark == '=' && !quotedName && assignments == 1 && !describes(word)
+			opened := scan.Is(text[i-1], scan.QuoteMark) || text[i-1] == '>' || text[i-1] == '[' && word == "CDATA"
+			if opened && (wraps || assigned || mark == ',' || mark == '|' || mark == '>') && take(i, valueEnd(text, i)) {
+				return
+			}
+			end := scan.Skip(text, i, scan.InWord)
+			word, mark, i = text[i:end], 0, end-1
+		case !scan.Is(c, scan.Space|scan.QuoteMark) && c != '@':
+			mark = c
+			depth += strings.Count("([{", string(c)) - strings.Count(")]}", string(c))
+			assignments += strings.Count("=", string(c))
+		}
+	}
+}
+
+// namesNoSecret reports whether the value of a bare "key" is a cache's, such as
+// "linux-node-HASH", or a list item's in markup.
+func namesNoSecret(text string, separator int, value string) bool {
+	first, _, _ := strings.Cut(value, "-")
+	words, mostly := spoken(first, 4)
+	markup := strings.HasSuffix(text[:separator], " key") && strings.HasPrefix(text[separator:], `="`)
+	return strings.Count(value, "-") >= 2 && (markup || words == 1 && mostly && scan.Skip(first, 0, scan.Lower) == len(first))
 }
 
 // groupEnd returns where the list or the map under the name text[start:i] ends,
@@ -72,7 +108,7 @@ func groupEnd(text string, start, i int, plural bool) int {
 		return 0
 	}
 	switch open := scan.Skip(text, separator+1, scan.Space); {
-	case open == len(text):
+	case open == len(text) || strings.HasPrefix(text[open:], "[]"):
 	case text[open] == '[' || text[open] == '(' || plural && text[open] == '{':
 		return bracketEnd(text, open)
 	case strings.Contains(text[separator:open], "\n") && (plural || listDash(text, open)):

@@ -135,6 +135,9 @@ func (s *scanner) values(nameStart, separator int) {
 			start += label
 		}
 		switch {
+		case s.name == "key" && s.reach == everywhere && namesNoSecret(s.text, separator, s.text[start:end]):
+			s.loosened = end
+			return
 		case secretValue(s.text[start:end], minLength):
 			if s.report(s.name, start, end); sibling {
 				s.siblingsEnd = end + nextEntry
@@ -159,14 +162,23 @@ func (s *scanner) beyond(word string, start, end int, separated bool) {
 	}
 	if strings.EqualFold(word, "bearer") && strings.HasPrefix(s.text[end:], " ") {
 		minLength = minOpaque
+	} else if word == "password" || strings.HasSuffix(word, "KeyCredential") {
+		minLength = minUnnamed
 	}
 	if minLength == 0 || end < max(s.groupEnd, s.reported, s.loosened) || !separated && !standsAlone(s.text, start, end) {
 		return
 	}
 	from, to := looseValue(s.text, end, strings.HasSuffix(s.text[:start], "--"))
-	s.loosened = to - maxGap
-	if value := s.text[from:to]; s.isValue(from, to, max(minLength, minKeyBody)) && !strings.Contains(value, ":") {
-		s.report(word, from, to)
+	take := func(from, to int) bool {
+		s.loosened = max(s.loosened, to-maxGap)
+		taken := s.isValue(from, to, max(minLength, minKeyBody)) && !strings.Contains(s.text[from:to], ":")
+		if taken {
+			s.report(word, from, to)
+		}
+		return taken
+	}
+	if !take(from, to) && word != "key" {
+		literals(s.text, end, take)
 	}
 }
 
@@ -245,7 +257,7 @@ func valueAfter(text string, separator int) (start, end int) {
 	if text[separator] != '=' {
 		lead += "\r\n>|"
 	}
-	if start = separator + 1; strings.HasPrefix(text[separator:], ":-") { // ${NAME:-default}
+	if start = separator + 1; strings.HasPrefix(text[separator:], ":-") || strings.HasPrefix(text[separator:], ":=") { // ${NAME:-default}
 		start++
 	}
 	for start < len(text) && (strings.IndexByte(lead, text[start]) >= 0 || listDash(text, start)) {

@@ -39,7 +39,7 @@ var exposureCases = []struct{ text, name string }{ // KEY stands for each key in
 	{`set -gx LLM_TOKEN "KEY"`, "LLM_TOKEN"},
 	{`Set("LLM_TOKEN", "KEY", "User")`, "LLM_TOKEN"},
 	{`env["LLM_TOKEN"] = "KEY"`, "LLM_TOKEN"},
-	{`token = env.LLM_TOKEN || 'KEY';`, "env.LLM_TOKEN"},
+	{`x = env.LLM_TOKEN || 'KEY';`, "env.LLM_TOKEN"},
 	{`api_key: Optional[str] = "KEY"`, "api_key"},
 	{"var apiKey string = `KEY`", "apiKey"},
 	{`apiKey := "KEY"`, "apiKey"},
@@ -62,6 +62,21 @@ var exposureCases = []struct{ text, name string }{ // KEY stands for each key in
 	{"[keys]\nnorth = \"KEY\"\n", "north"},
 	{"tokens = (\n  'unset',\n  'KEY',\n)", "tokens"},
 	{"https://x-access-token:KEY@h.example/repo", "x-access-token"},
+	{`: "${LLM_TOKEN:=KEY}"`, "LLM_TOKEN"},
+	{`var token = []byte("KEY")`, "token"},
+	{`let api_key = String::from("KEY");`, "api_key"},
+	{`static TOKEN: &'static str = "KEY";`, "TOKEN"},
+	{`char token[64] = "KEY";`, "token"},
+	{`string ApiKey { get; set; } = @"KEY";`, "ApiKey"},
+	{`$apiKey = ConvertTo-SecureString "KEY"`, "apiKey"},
+	{`api_key = env.get("X") or "KEY"`, "api_key"},
+	{`api_key = ENV.fetch("X", "KEY")`, "api_key"},
+	{`secret set LLM_TOKEN --body "KEY"`, "LLM_TOKEN"},
+	{`<string name="llm_api_key" translatable="false">KEY</string>`, "llm_api_key"},
+	{`<data a:name="x.API_KEY" a:value="KEY"/>`, "x.API_KEY"},
+	{`<ApiKey><![CDATA[KEY]]></ApiKey>`, "ApiKey"},
+	{"token: !!str KEY", "token"},
+	{"**API key**: `KEY`", "key"},
 	{"url = https://h.example/v1?key=KEY&alt=sse", "key"},
 }
 
@@ -155,6 +170,12 @@ header: eyJhbGciOiJub25lIn0q7Zk2Rw9Xb4Tn6Lm
 the token 9f86d081884c7d659a2feaa0c55ad015
 {key: testEd25519PrivateKey}, {token: RSAPrivateKeyPEMBytes}, {secret: config.oauth2.clientSecret256}
 api_key = LLM_API_KEY_2030_PRODUCTION
+api_key = vault.get("3f2b8c1e-9a47-4d06-b5e3-7c1d0a9e8f24")
+connect(api_key=read("X"), build="9f86d081884c7d659a2feaa0c55ad015")
+Set LLM_API_KEY for the project "3f2b8c1e-9a47-4d06-b5e3-7c1d0a9e8f24".
+<field name="api_key" form="9f86d081884c7d659a2feaa0c55ad015"/>
+<li key="3f2b8c1e-9a47-4d06-b5e3-7c1d0a9e8f24">
+key: linux-x64-node20-9f86d081884c7d659a2feaa0c55ad015
 conn.setReadSecret(TLSEncryptionLevelEarly); secrets[HTTPClientLevelHandshake] = nil
 parseToken("18446744073709551615"), parseToken("1.7976931348623157e308")
 model: hf_deepseekR1-distill-70b fw_llama4maverick-basic xai-grok4fastreasoning hf_Qwen3Coder480BA35BInstruct r8_sdxl1024turbo-fp16-v2
@@ -308,7 +329,7 @@ func TestRandomKeysAreFound(t *testing.T) {
 			}
 			found += len(FindPlaintext("f", text))
 		}
-		if found < 4975 {
+		if found < 4985 {
 			t.Errorf("%s: found %d of 5000", c.before, found)
 		}
 	}

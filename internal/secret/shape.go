@@ -17,7 +17,8 @@ var (
 		token secret authorization`)
 	harmlessNames = strings.Fields(`publickey pubkey publishablekey sitekey hostkey gpgkey aptkey kmskey signingkey cachekey
 		idempotencykey partitionkey primarykey sortkey routingkey objectkey projectkey
-		pagetoken nexttoken continuationtoken synctoken publickeytoken recvkey trustedkey authorizedkey websocketkey`)
+		pagetoken nexttoken continuationtoken synctoken publickeytoken recvkey trustedkey authorizedkey websocketkey
+		csrftoken xsrftoken`)
 
 	// The middles of a name that goes on to say which key, unless it goes on to
 	// say that the value is only about one.
@@ -34,7 +35,7 @@ var (
 	// and its value.
 	plainWords = strings.Fields(`token secret authorization`)
 	fillers    = strings.Fields(`value string str optional secretstr some char field default type sensitive true or bearer basic
-		key name td code content val cdata`)
+		key name td code content val cdata byte from body`)
 
 	placeholderWords = strings.Fields(`your my example sample placeholder changeme change replace insert
 		paste here redacted dummy todo`)
@@ -166,7 +167,7 @@ func identifier(s string) bool {
 	}
 	words, mostly := spoken(s, 3)
 	named := strings.Contains(lower, "key") || strings.Contains(lower, "token") || strings.Contains(lower, "secret")
-	return words >= 2 && (mostly && (named || strings.ContainsAny(s, "0123456789")) || named && !jumbled(s, 3))
+	return words >= 2 && !jumbled(s, 4) && (named || mostly && strings.ContainsAny(s, "0123456789"))
 }
 
 // placeholder reports whether s only shows where a key would go.
