@@ -7,13 +7,15 @@ import (
 	"strings"
 )
 
+const codes = "USD|EUR|GBP|JPY|CNY|RMB|CHF|CAD|AUD|INR|KRW|BRL|SEK|SGD"
+
 var (
 	grouped     = regexp.MustCompile(`^[1-9]\d{0,2}([, _'\x{a0}\x{202f}]\d{3})+(\.\d+)?$|^\d+(_\d+)+$`)
 	dotted      = regexp.MustCompile(`^[1-9]\d{0,2}(\.\d{3}){2,}$`)
 	oneDot      = regexp.MustCompile(`^[1-9]\d{0,2}\.\d{3}$`) // a thousand times more in some countries
 	oneComma    = regexp.MustCompile(`^[1-9]\d{0,2},\d{3}$`)  // and less, in the same
 	decimal     = regexp.MustCompile(`^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$`)
-	currencyEnd = regexp.MustCompile(`^([A-Z]{0,2}\p{Sc}|[A-Z]{3})[ \x{a0}]?|[ \x{a0}]?(\p{Sc}|[A-Z]{3})$`)
+	currencyEnd = regexp.MustCompile(`^([A-Z]{0,2}\p{Sc}|` + codes + `)[ \x{a0}]?|[ \x{a0}]?(\p{Sc}|` + codes + `)$`)
 	separators  = strings.NewReplacer(",", "", " ", "", "_", "", "'", "", "\u00a0", "", "\u202f", "")
 )
 

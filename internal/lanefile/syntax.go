@@ -59,7 +59,10 @@ func strict(data []byte) ([]byte, error) {
 	return out, nil
 }
 
-var yamlLine = regexp.MustCompile(`^(---|- |-\r?\n|[\w$]+:\s)`)
+var (
+	yamlLine = regexp.MustCompile(`^(---|- |-\r?\n|[\w$]+:\s)`)
+	tomlLine = regexp.MustCompile(`^(\[\[?[A-Za-z][\w.-]*\]|\w+ *=)`)
+)
 
 // checkSyntax says where and why data is not JSON.
 func checkSyntax(data []byte) error {
@@ -72,6 +75,9 @@ func checkSyntax(data []byte) error {
 		return nil
 	case yamlLine.Match(data[start:]):
 		return errorAt(data, start, "this looks like YAML, and a lanes file is JSON: "+shape)
+	}
+	if tomlLine.Match(data[start:]) {
+		return errorAt(data, start, "this looks like TOML, and a lanes file is JSON: "+shape)
 	}
 	at := int(syntax.Offset) - 1
 	return errorAt(data, at, "not valid JSON: "+slip(data, at, syntax.Error()))
@@ -111,7 +117,7 @@ func slip(data []byte, at int, message string) string {
 	case says("object key"):
 		return "a field's name needs double quotes"
 	}
-	return "text needs double quotes; only numbers, true, false and null go without"
+	return "text needs double quotes; only numbers such as 0.5, and true, false and null in lower case, go without"
 }
 
 func codePoint(r rune) string { return fmt.Sprintf("%U", r) }
