@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"example.com/laneres/internal/limit"
+	"example.com/laneres/internal/safe"
 )
 
 // A Call is one attempt on one lane, as a [Resolver.Serve] callback sees it.
@@ -106,7 +107,7 @@ func (c *Call) cover(tokens int) error {
 		}
 	})
 	if v.reason != 0 {
-		return &skip{source: hide(v.reason), verdict: v}
+		return &skip{source: safe.Hide(v.reason), verdict: v}
 	}
 	return nil
 }
@@ -267,7 +268,7 @@ func (c *Call) blame(err error) *Failure {
 	if errors.Is(err, context.Canceled) { // or it would pass for the client's doing
 		err = nil
 	}
-	return cmp.Or(c.failure, &Failure{Cause: TooSlow, source: hide(err)})
+	return cmp.Or(c.failure, &Failure{Cause: TooSlow, source: safe.Hide(err)})
 }
 
 // ended is ctx.Err, but does not wait for the context's timer: a dial can time
@@ -297,7 +298,7 @@ func (c *Call) verdict() verdict {
 	if f.Cause == 0 {
 		return c.skip.verdict
 	}
-	v := verdict{reason: Unhealthy, cause: f.Cause, source: hide(f)}
+	v := verdict{reason: Unhealthy, cause: f.Cause, source: safe.Hide(f)}
 	if f.Cause != TooLarge {
 		v.waitFor(f.RetryAfter, c.attempt.Start.Add(c.attempt.Took))
 		return v

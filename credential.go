@@ -1,6 +1,11 @@
 package laneres
 
-import "context"
+import (
+	"context"
+
+	"example.com/laneres/internal/enum"
+	"example.com/laneres/internal/safe"
+)
 
 // Credentials is the caller's key store, seen without its keys. One call of a
 // [Resolver] method asks about each credential at most once, and only for a
@@ -24,7 +29,7 @@ const (
 	CredentialRefused                           // the user or the store denied access
 )
 
-var credentialStates = enum[CredentialState]{"credential state", []string{"absent", "unverified", "authorized", "refused"}}
+var credentialStates = enum.New[CredentialState]("credential state", []string{"absent", "unverified", "authorized", "refused"})
 
 // A CredentialMap is a [Credentials] of fixed states, for tests and for what a
 // program learned at start-up. A key that is not in the map is absent.
@@ -56,7 +61,7 @@ func (s CredentialState) reason() Reason {
 // A keyAnswer is what the store said of one key.
 type keyAnswer struct {
 	reason Reason
-	source *error // see hide
+	source *error // see safe.Hide
 }
 
 // key asks the store about a lane's key, unless it has asked already. A forecast
@@ -79,7 +84,7 @@ func (s *selection) key(lane *spec) keyAnswer {
 		state, err = s.Credentials.State(s.ctx, lane.credential)
 	}
 	if answer = (keyAnswer{reason: state.reason()}); err != nil {
-		answer = keyAnswer{KeyStoreFailed, hide(err)}
+		answer = keyAnswer{KeyStoreFailed, safe.Hide(err)}
 	}
 	if lane.sharesKey || s.purpose == serving { // else the question cannot come again
 		if s.keys == nil {

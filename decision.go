@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 
 	"example.com/laneres/internal/safe"
 )
@@ -64,25 +63,12 @@ func (d Decision) String() string {
 }
 
 func (d Decision) skippedText() string {
-	return listOf(d.verdicts(), func(v verdict) string { return brief(Lane{v.lane}, why(v.reason, v.cause)) })
+	return safe.List(d.verdicts(), func(v verdict) string { return brief(Lane{v.lane}, why(v.reason, v.cause)) })
 }
 
 // brief is one item in a list of what happened to lanes.
 func brief(lane Lane, what string) string {
 	return safe.Printable(string(lane.ID())) + " (" + what + ")"
-}
-
-// listOf joins the first few items, and counts the rest.
-func listOf[T any](items []T, text func(T) string) string {
-	const few = 8
-	var parts []string
-	for _, item := range items[:min(len(items), few)] {
-		parts = append(parts, text(item))
-	}
-	if len(items) > few {
-		parts = append(parts, fmt.Sprintf("and %d more", len(items)-few))
-	}
-	return strings.Join(parts, ", ")
 }
 
 // MarshalJSON renders the role, lane, budget and skipped lanes.

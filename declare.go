@@ -75,7 +75,7 @@ func faultsOf(lanes []Declaration) (faults []lanefile.Fault) {
 }
 
 func (d *Declaration) checkNumbers(report func(field, problem string)) {
-	if !costs.valid(d.Cost) {
+	if !costs.Valid(d.Cost) {
 		report("cost", `must be "free" or "paid"`)
 	}
 	if d.Window < 2 || d.Window > maxWindow {

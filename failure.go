@@ -28,8 +28,8 @@ type Failure struct {
 	Input, Window int
 
 	note    string // this package's own words
-	message *error // the provider's words; see hide
-	source  *error // the error that this one stands for; see hide
+	message *error // the provider's words; see safe.Hide
+	source  *error // the error that this one stands for; see safe.Hide
 
 	noRetry   bool     // the provider said that a retry is useless
 	atLeast   bool     // Input is only where the provider stopped counting
@@ -68,7 +68,7 @@ func (f *Failure) Detail() string {
 	if f == nil || f.message == nil && f.source == nil {
 		return ""
 	}
-	return safe.Excerpt(reveal(cmp.Or(f.message, f.source)).Error())
+	return safe.Excerpt(safe.Reveal(cmp.Or(f.message, f.source)).Error())
 }
 
 // Is reports whether target is the failure's Cause, or the failure of which
@@ -109,7 +109,7 @@ func (f *Failure) Unwrap() error {
 	if f == nil {
 		return nil
 	}
-	return reveal(f.source)
+	return safe.Reveal(f.source)
 }
 
 // MarshalJSON renders the exported fields.
@@ -149,7 +149,7 @@ func failureFrom(first, err error) *Failure {
 	}
 	// The wrapping is outside text, such as a URL: keep it, but hidden.
 	wrapped := *found
-	wrapped.message, wrapped.source = cmp.Or(found.message, found.source), hide(err)
+	wrapped.message, wrapped.source = cmp.Or(found.message, found.source), safe.Hide(err)
 	return &wrapped
 }
 
@@ -158,7 +158,7 @@ func holdsCause(err error) bool {
 	if f, _ := err.(*Failure); f != nil {
 		cause = f.Cause
 	}
-	return cause != 0 && causes.valid(cause)
+	return cause != 0 && causes.Valid(cause)
 }
 
 // search returns the first error in err's tree that matches, without entering
@@ -203,7 +203,7 @@ func failureOf(status int, e *reply.Error) *Failure {
 	f := &Failure{Cause: Cause(e.Cause), Status: status, RetryAfter: e.RetryAfter, Input: e.Input, Window: e.Window,
 		note: e.Note, noRetry: e.NoRetry, atLeast: e.AtLeast, inputOnly: e.InputOnly}
 	if e.Message != "" {
-		f.message = hide(errors.New(safe.Excerpt(e.Message)))
+		f.message = safe.Hide(errors.New(safe.Excerpt(e.Message)))
 	}
 	return f
 }
@@ -226,9 +226,9 @@ func Transport(err error) error {
 		return err
 	}
 	if search(err, isTimeout) != nil {
-		return &Failure{Cause: TooSlow, source: hide(err)}
+		return &Failure{Cause: TooSlow, source: safe.Hide(err)}
 	}
-	return &Failure{Cause: Unreachable, source: hide(err)}
+	return &Failure{Cause: Unreachable, source: safe.Hide(err)}
 }
 
 func isTimeout(err error) bool {
@@ -244,36 +244,18 @@ func isTimeout(err error) bool {
 // If no lane is left, the turn is refused for the [Cause] that err holds, after
 // up to three calls if that cause is one to retry, or else as [AgainstPolicy].
 func Skip(err error) error {
-	return &skip{hide(err), verdict{reason: AgainstPolicy, figures: figures{word: ": the callback skipped it"}, source: hide(err)}}
+	return &skip{safe.Hide(err), verdict{reason: AgainstPolicy, figures: figures{word: ": the callback skipped it"}, source: safe.Hide(err)}}
 }
 
 type skip struct {
-	source  *error  // see hide
+	source  *error  // see safe.Hide
 	verdict verdict // unless the source holds a Cause
 }
 
 func (s *skip) Error() string { return "laneres: the call was skipped" }
-func (s *skip) Unwrap() error { return reveal(s.source) }
+func (s *skip) Unwrap() error { return safe.Reveal(s.source) }
 
 func isSkip(err error) bool {
 	_, ok := err.(*skip)
 	return ok
-}
-
-// hide keeps err, whose text may hold a key, out of reach of fmt. No verb
-// follows a pointer to an interface, not even in a field that fmt reads by
-// reflection and so without calling a method.
-func hide(err error) *error {
-	if err == nil {
-		return nil
-	}
-	hidden := err
-	return &hidden
-}
-
-func reveal(hidden *error) error {
-	if hidden == nil {
-		return nil
-	}
-	return *hidden
 }

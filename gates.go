@@ -53,7 +53,7 @@ func (s *selection) permitted(lane *spec) verdict {
 	}
 	if s.Policy != nil {
 		if err := s.Policy(s.ctx, Lane{lane}); err != nil {
-			return verdict{reason: AgainstPolicy, figures: figures{word: ": " + safe.Quote(err.Error())}, source: hide(err)}
+			return verdict{reason: AgainstPolicy, figures: figures{word: ": " + safe.Quote(err.Error())}, source: safe.Hide(err)}
 		}
 	}
 	if s.charges(lane) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 
+	"example.com/laneres/internal/enum"
 	"example.com/laneres/internal/lanefile"
 	"example.com/laneres/internal/limit"
 	"example.com/laneres/internal/safe"
@@ -30,7 +31,7 @@ const (
 	Paid
 )
 
-var costs = enum[Cost]{"cost", []string{Free: "free", Paid: "paid"}}
+var costs = enum.New[Cost]("cost", []string{Free: "free", Paid: "paid"})
 
 // Price is what a million tokens cost, in the caller's currency.
 type Price struct {

@@ -1,5 +1,7 @@
 package laneres
 
+import "example.com/laneres/internal/enum"
+
 // A Gate is one of the five checks that a lane must pass. The zero value means
 // none.
 type Gate uint8
@@ -13,7 +15,7 @@ const (
 	GateHealthy                       // is it working now?
 )
 
-var gates = enum[Gate]{"gate", []string{"none", "configured", "permitted", "credentialed", "constructible", "healthy"}}
+var gates = enum.New[Gate]("gate", []string{"none", "configured", "permitted", "credentialed", "constructible", "healthy"})
 
 // A Reason is why a gate refused a lane. It is an error, so that [errors.Is]
 // finds it in a [Refusal]. The zero value means none.
@@ -77,9 +79,9 @@ var reasonTable = []reasonFacts{
 	WalletFailed:   {"wallet-failed", GatePermitted, RemedyRepair, 503, "has a price, and the wallet failed{word}"},
 }
 
-var reasons = enumOf[Reason]("reason", reasonTable, func(f reasonFacts) string { return f.name })
+var reasons = enum.Of[Reason]("reason", reasonTable, func(f reasonFacts) string { return f.name })
 
-func (r Reason) facts() *reasonFacts { return rowOf(reasonTable, r) }
+func (r Reason) facts() *reasonFacts { return enum.Row(reasonTable, r) }
 
 // Error returns the reason's text form.
 func (r Reason) Error() string { return r.String() }
@@ -132,7 +134,7 @@ var remedyTable = []remedyFacts{
 	RemedyRaiseCap:      {"raise-cap", "raise the cap"},
 }
 
-var remedies = enumOf[Remedy]("remedy", remedyTable, func(f remedyFacts) string { return f.name })
+var remedies = enum.Of[Remedy]("remedy", remedyTable, func(f remedyFacts) string { return f.name })
 
 // A Cause is why a call to a lane failed. It is an error, so a [Resolver.Serve]
 // callback can return one, and [errors.Is] finds it in a [Failure] or [Refusal].
@@ -190,9 +192,9 @@ var causeTable = []causeFacts{
 	Invalid:      {"invalid", onNone, false, false, RemedyRepair, 400, "found a request invalid"},
 }
 
-var causes = enumOf[Cause]("cause", causeTable, func(f causeFacts) string { return f.name })
+var causes = enum.Of[Cause]("cause", causeTable, func(f causeFacts) string { return f.name })
 
-func (c Cause) facts() *causeFacts { return rowOf(causeTable, c) }
+func (c Cause) facts() *causeFacts { return enum.Row(causeTable, c) }
 
 // Error returns the cause's text form.
 func (c Cause) Error() string { return c.String() }

@@ -4,6 +4,9 @@ import (
 	"encoding/json"
 	"log/slog"
 	"time"
+
+	"example.com/laneres/internal/enum"
+	"example.com/laneres/internal/safe"
 )
 
 // An Outcome is how one call ended. The zero value means none.
@@ -18,7 +21,7 @@ const (
 	Skipped             // the callback returned a Skip
 )
 
-var outcomes = enum[Outcome]{"outcome", []string{"none", "succeeded", "failed", "interrupted", "abandoned", "skipped"}}
+var outcomes = enum.New[Outcome]("outcome", []string{"none", "succeeded", "failed", "interrupted", "abandoned", "skipped"})
 
 // A Receipt lists every call of a turn, in order. Failed calls are included,
 // since a provider may charge for them.
@@ -65,7 +68,7 @@ func (r Receipt) String() string {
 	if len(r.Attempts) == 0 {
 		return "no calls"
 	}
-	return listOf(r.Attempts, Attempt.String)
+	return safe.List(r.Attempts, Attempt.String)
 }
 
 // MarshalJSON renders the lane that served, if any, and the attempts. Only the
@@ -127,5 +130,5 @@ func (a Attempt) MarshalJSON() ([]byte, error) {
 		Took        float64  `json:"took_ms"`
 		Usage       Usage    `json:"usage,omitzero"`
 		Charge      float64  `json:"charge,omitempty"`
-	}{a.Decision, a.Sent, a.Outcome, a.Failure, timestamp(a.Start), float64(a.FirstOutput) / 1e6, float64(a.Took) / 1e6, a.Usage, a.Charge})
+	}{a.Decision, a.Sent, a.Outcome, a.Failure, safe.Timestamp(a.Start), float64(a.FirstOutput) / 1e6, float64(a.Took) / 1e6, a.Usage, a.Charge})
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"example.com/laneres/internal/enum"
 	"example.com/laneres/internal/safe"
 )
 
@@ -28,7 +29,7 @@ type Refusal struct {
 
 	figures  figures
 	attempts int    // the turn's MaxAttempts, if it ran out of them
-	source   *error // see hide
+	source   *error // see safe.Hide
 }
 
 // Error returns one line that names the lane, the reason and the remedy.
@@ -49,12 +50,12 @@ func (r *Refusal) sentence() string {
 		b.WriteString(text + r.fill(blank))
 	}
 	if wait := r.figures.wait; wait > 0 {
-		b.WriteString(" (for " + roundUp(wait).String() + ")")
+		b.WriteString(" (for " + safe.RoundUp(wait).String() + ")")
 	}
 	if r.attempts > 0 {
 		fmt.Fprintf(&b, ", and the turn has run out of attempts (MaxAttempts is %d)", r.attempts)
 	}
-	if advice := rowOf(remedyTable, r.Remedy).advice; advice != "" {
+	if advice := enum.Row(remedyTable, r.Remedy).advice; advice != "" {
 		b.WriteString("; " + advice)
 	}
 	return b.String()
@@ -103,14 +104,6 @@ func costText(l Lane) string {
 	return "paid"
 }
 
-// roundUp shortens a wait for reading, without making it too short to wait.
-func roundUp(wait time.Duration) time.Duration {
-	if wait < time.Second {
-		return (wait + time.Millisecond - 1).Truncate(time.Millisecond)
-	}
-	return max(wait, (wait + time.Second - 1).Truncate(time.Second))
-}
-
 // Is reports whether target is the refusal's Reason or Cause.
 func (r *Refusal) Is(target error) bool {
 	return r != nil && (r.Reason != 0 && target == r.Reason || r.Cause != 0 && target == r.Cause)
@@ -122,7 +115,7 @@ func (r *Refusal) Unwrap() error {
 	if r == nil {
 		return nil
 	}
-	return reveal(r.source)
+	return safe.Reveal(r.source)
 }
 
 func (r *Refusal) status() int { return cmp.Or(r.Reason.facts().status, r.Cause.facts().status) }
@@ -143,7 +136,7 @@ type refusalView struct {
 }
 
 func (r *Refusal) view() refusalView {
-	return refusalView{r.Role, r.Lane, r.Gate, r.Reason, r.Remedy, r.Cause, timestamp(r.RetryAt), r.sentence(), viewsOf(r.Others)}
+	return refusalView{r.Role, r.Lane, r.Gate, r.Reason, r.Remedy, r.Cause, safe.Timestamp(r.RetryAt), r.sentence(), viewsOf(r.Others)}
 }
 
 func viewsOf(refusals []*Refusal) []refusalView {
@@ -165,7 +158,7 @@ func (r Refusal) LogValue() slog.Value {
 		slog.String("reason", r.Reason.String()),
 		slog.String("remedy", r.Remedy.String()),
 		slog.String("cause", r.Cause.String()),
-		slog.String("retry_at", timestamp(r.RetryAt)),
+		slog.String("retry_at", safe.Timestamp(r.RetryAt)),
 		slog.String("message", r.sentence()),
 		slog.Int("others", len(r.Others)),
 	)

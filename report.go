@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"example.com/laneres/internal/safe"
@@ -51,27 +50,16 @@ func (s *selection) row(v *verdict, serving Lane) Row {
 // String returns an aligned table, with a line for each lane and a column for
 // each gate. An arrow marks the lane that serves, and a dash a gate not reached.
 func (r Report) String() string {
-	var b strings.Builder
-	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
-	line := func(cells ...string) {
-		_, _ = table.Write([]byte(strings.Join(cells, "\t") + "\n")) // a Builder cannot fail
-	}
-	line(slices.Concat([]string{"  lane"}, gates.names[1:], []string{"note"})...)
+	lines := [][]string{slices.Concat([]string{"  lane"}, gates.Names[1:], []string{"note"})}
 	for _, row := range r.Rows {
 		mark := "  "
 		if row.Lane == r.Lane {
 			mark = "> "
 		}
-		line(mark+row.Lane.String(), row.cell(GateConfigured), row.cell(GatePermitted), row.cell(GateCredentialed),
-			row.cell(GateConstructible), row.cell(GateHealthy), row.note(r.LastResort && row.Lane == r.Lane))
+		lines = append(lines, []string{mark + row.Lane.String(), row.cell(GateConfigured), row.cell(GatePermitted), row.cell(GateCredentialed),
+			row.cell(GateConstructible), row.cell(GateHealthy), row.note(r.LastResort && row.Lane == r.Lane)})
 	}
-	_ = table.Flush()
-
-	lines := strings.Split(strings.TrimSuffix(b.String(), "\n"), "\n")
-	for i := range lines {
-		lines[i] = strings.TrimRight(lines[i], " ")
-	}
-	return strings.Join(lines, "\n")
+	return safe.Table(lines)
 }
 
 func (row Row) cell(g Gate) string {
@@ -96,7 +84,7 @@ func (row Row) note(lastResort bool) string {
 			notes = append(notes, r.Cause.String())
 		}
 		if lastResort && !r.RetryAt.IsZero() {
-			notes = append(notes, "until "+timestamp(r.RetryAt.Truncate(time.Second)))
+			notes = append(notes, "until "+safe.Timestamp(r.RetryAt.Truncate(time.Second)))
 		}
 		notes = append(notes, "remedy: "+r.Remedy.String())
 	}
@@ -120,7 +108,7 @@ func (r Report) LogValue() slog.Value {
 		slog.String("lane", string(r.Lane.ID())),
 		slog.Bool("last_resort", r.LastResort),
 		slog.Int("lanes", len(r.Rows)),
-		slog.String("refused", listOf(refused, func(row Row) string {
+		slog.String("refused", safe.List(refused, func(row Row) string {
 			return brief(row.Lane, why(row.Refusal.Reason, row.Refusal.Cause))
 		})),
 	)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"example.com/laneres/internal/enum"
 	"example.com/laneres/internal/limit"
 	"example.com/laneres/internal/safe"
 )
@@ -20,7 +21,7 @@ const (
 	Bounded             // any lane will do: free first, then local, then the lower price
 )
 
-var works = enum[Work]{"work", []string{"open", "bounded"}}
+var works = enum.New[Work]("work", []string{"open", "bounded"})
 
 // A Request is one piece of work, and what the caller knows right now. The zero
 // value can elect only a lane that is local, free and keyless. Its functions
@@ -145,7 +146,7 @@ func Ready(detail string) Health { return Health{ready: true, detail: safe.Excer
 // Down says that a lane cannot serve before the instant until. With the zero
 // time, it is down for as long as the caller says so.
 func Down(cause Cause, until time.Time) Health {
-	if !causes.valid(cause) {
+	if !causes.Valid(cause) {
 		cause = 0
 	}
 	return Health{down: true, cause: cause, until: until.Round(0)} // by the wall clock, which runs while the machine sleeps
@@ -163,13 +164,5 @@ func (h Health) String() string {
 	case h.until.IsZero():
 		return "down (" + h.cause.String() + ")"
 	}
-	return "down (" + h.cause.String() + ") until " + timestamp(h.until)
-}
-
-// timestamp formats t for people and programs alike, and the zero time as "".
-func timestamp(t time.Time) string {
-	if t.IsZero() {
-		return ""
-	}
-	return t.UTC().Format(time.RFC3339Nano)
+	return "down (" + h.cause.String() + ") until " + safe.Timestamp(h.until)
 }

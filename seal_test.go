@@ -135,9 +135,10 @@ func TestImportAllowList(t *testing.T) {
 	const pure = `bytes cmp container/heap encoding/json errors fmt iter maps math math/bits slices strconv
 		strings time unicode unicode/utf8 `
 	also := map[string]string{
-		".":                 "context hash/maphash io log/slog math/rand/v2 sync sync/atomic text/tabwriter breaker limit reply scan secret safe lanefile",
+		".":                 "context hash/maphash io log/slog math/rand/v2 sync sync/atomic breaker limit reply scan secret safe lanefile enum watchdog",
+		"internal/enum":     "safe",
 		"internal/lanefile": "regexp safe scan",
-		"internal/safe":     "scan secret",
+		"internal/safe":     "text/tabwriter scan secret",
 		"internal/reply":    "scan",
 		"internal/secret":   "scan",
 	}

@@ -20,7 +20,7 @@ type verdict struct {
 	stated  ceiling // lowers its budget
 	retryAt time.Time
 	figures
-	source *error // from the policy, the store, the wallet or the lane; see hide
+	source *error // from the policy, the store, the wallet or the lane; see safe.Hide
 }
 
 func refused(reason Reason, f figures) verdict { return verdict{reason: reason, figures: f} }

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"example.com/laneres/internal/reply"
+	"example.com/laneres/internal/safe"
 )
 
 // A Wallet keeps a cap on spending, in the currency of the lanes' prices. Before
@@ -132,9 +133,9 @@ func walletVerdict(err error, worst float64) verdict {
 	case errors.Is(err, Busy):
 		return verdict{reason: Busy, onHold: true, figures: figures{word: fmt.Sprintf(": it may cost %.6g, and other calls hold the rest of the cap", worst)}}
 	case errors.Is(err, errBadCap):
-		return verdict{reason: WalletFailed, figures: figures{word: ": its limit is negative or not finite"}, source: hide(err)}
+		return verdict{reason: WalletFailed, figures: figures{word: ": its limit is negative or not finite"}, source: safe.Hide(err)}
 	}
-	return verdict{reason: WalletFailed, source: hide(err)}
+	return verdict{reason: WalletFailed, source: safe.Hide(err)}
 }
 
 // A purse is one call's money.

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 
 	"example.com/laneres"
 	"example.com/laneres/internal/lanefile"
@@ -77,20 +76,17 @@ func (l lanes) termsFor(work laneres.Request) (list []terms) {
 }
 
 func termsTable(list []terms) string {
-	var b strings.Builder
-	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
 	cell := func(n float64, digits int) string {
 		if n == 0 {
 			return "-"
 		}
 		return strconv.FormatFloat(n, 'g', digits, 64)
 	}
-	_, _ = fmt.Fprintln(table, "  lane\trpm\ttpm\tparallel\tworst-case charge") // a Builder cannot fail
+	rows := [][]string{{"  lane", "rpm", "tpm", "parallel", "worst-case charge"}}
 	for _, t := range list {
-		_, _ = fmt.Fprintf(table, "  %s\t%s\t%s\t%s\t%s\n", t.Lane, cell(float64(t.RPM), 15), cell(float64(t.TPM), 15), cell(float64(t.Parallel), 15), cell(t.WorstCase, 6))
+		rows = append(rows, []string{"  " + t.Lane.String(), cell(float64(t.RPM), 15), cell(float64(t.TPM), 15), cell(float64(t.Parallel), 15), cell(t.WorstCase, 6)})
 	}
-	_ = table.Flush()
-	return b.String()
+	return safe.Table(rows) + "\n"
 }
 
 // roleHint helps with a role that the file does not list, or returns "".

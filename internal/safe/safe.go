@@ -58,3 +58,22 @@ func clip(s string, limit int) string {
 	}
 	return strings.ToValidUTF8(s[:limit], "") + "…"
 }
+
+// Hide keeps err, whose text may hold a key, out of reach of fmt. No verb
+// follows a pointer to an interface, not even in a field that fmt reads by
+// reflection and so without calling a method.
+func Hide(err error) *error {
+	if err == nil {
+		return nil
+	}
+	hidden := err
+	return &hidden
+}
+
+// Reveal returns the error that Hide was given.
+func Reveal(hidden *error) error {
+	if hidden == nil {
+		return nil
+	}
+	return *hidden
+}
