@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math/bits"
 
+	"example.com/laneres/internal/limit"
 	"example.com/laneres/internal/safe"
 )
 
@@ -130,9 +130,6 @@ func (b Budget) MarshalJSON() ([]byte, error) {
 // UnmarshalJSON always fails: only a [Decision] has a budget.
 func (*Budget) UnmarshalJSON([]byte) error { return errSealed }
 
-// An overflow is one payload that was too large, by both sides' counts.
-type overflow struct{ sent, input int }
-
 // Narrow returns a decision for the same lane with a smaller budget, after the
 // provider refused a payload of sent tokens, by the caller's own count.
 //
@@ -146,13 +143,13 @@ func (d Decision) Narrow(err error, sent int) (Decision, bool) {
 	if !shown || sent <= 0 {
 		return d, false
 	}
-	this, least, room := overflow{sent, f.Input}, d.size.tokens, budget.room(f.ceiling())
-	payload := this.estimate(room)
+	this, least, room := limit.Overflow{Sent: sent, Input: f.Input}, d.size.tokens, budget.room(f.ceiling())
+	payload := this.Estimate(room)
 	if f.atLeast {
 		payload = min(payload, sent/2)
 	}
-	if d.overflow.sent > sent {
-		payload = min(payload, this.extrapolate(d.overflow, room))
+	if d.overflow.Sent > sent {
+		payload = min(payload, this.Extrapolate(d.overflow, room))
 	}
 	if least < sent {
 		payload = max(payload, least)
@@ -174,28 +171,4 @@ func (d Decision) overflowedBy(f *Failure) (Budget, bool) {
 	budget := d.Budget().within(f.ceiling(), d.size)
 	gaveWay := d.size.output > 0 && budget.reserve < d.budget.reserve && f.Input > f.Window-d.budget.reserve // see MaxOutput
 	return budget, gaveWay || f.Input > budget.room(f.ceiling())
-}
-
-// estimate returns a payload that should fit in room. One overflow cannot tell
-// a fixed overhead, which calls for subtracting the excess, from a different
-// way of counting, which calls for scaling. So it subtracts, but stays between
-// the scaled payload and half of that.
-func (o overflow) estimate(room int) int {
-	if room <= 0 || room >= o.input {
-		return max(0, room)
-	}
-	hi, lo := bits.Mul64(uint64(o.sent), uint64(room))
-	share, _ := bits.Div64(hi, lo, uint64(o.input)) // under sent, since room < input
-	return min(max(o.sent-(o.input-room), int(share/2)), int(share))
-}
-
-// extrapolate follows the line through two overflows down to room, and aims a
-// twentieth under, since text is not evenly dense. A count that did not fall is
-// only where the provider stopped counting, so then it halves.
-func (o overflow) extrapolate(earlier overflow, room int) int {
-	if earlier.input <= o.input {
-		return o.sent / 2
-	}
-	slope := float64(earlier.sent-o.sent) / float64(earlier.input-o.input)
-	return int(max(0, 0.95*(float64(o.sent)-slope*(float64(o.input)-float64(room)))))
 }

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 
+	"example.com/laneres/internal/limit"
 	"example.com/laneres/internal/safe"
 )
 
@@ -15,7 +16,7 @@ type Decision struct {
 	role       Role
 	budget     Budget
 	size       size
-	overflow   overflow // the one that narrowed the budget, if any
+	overflow   limit.Overflow // the one that narrowed the budget, if any
 	rank       int
 	lastResort bool
 	refused    []verdict // shared with the turn's other decisions

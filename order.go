@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"example.com/laneres/internal/limit"
 )
 
 // A tier is lanes that share one place in a ranking: the weighted lanes of equal
@@ -96,9 +98,7 @@ func (o *order) next(arrange func(tier) tier) (candidate, bool) {
 	return candidate{}, false
 }
 
-// rendezvous orders a tier for one key, by weighted rendezvous hashing. Every
-// process gets the same order, and taking a lane away moves only the keys that
-// were on it. Shares, if there are any, scale the lanes' weights.
+// rendezvous orders a tier for one key. Shares, if there are any, scale the lanes' weights.
 func rendezvous(lanes tier, key uint64, shares []float64) tier {
 	type draw struct {
 		lane  *spec
@@ -106,9 +106,7 @@ func rendezvous(lanes tier, key uint64, shares []float64) tier {
 	}
 	draws := make([]draw, len(lanes))
 	for i, lane := range lanes {
-		uniform := (float64(mix(key+3*lane.hash)>>32) + 0.5) / (1 << 32)
-		draws[i] = draw{lane, -math.Log(uniform) / float64(lane.weight)}
-		if shares != nil {
+		if draws[i] = (draw{lane, limit.Draw(key, lane.hash, lane.weight)}); shares != nil {
 			draws[i].score /= shares[i]
 		}
 	}
@@ -118,21 +116,4 @@ func rendezvous(lanes tier, key uint64, shares []float64) tier {
 		ordered[i] = d.lane
 	}
 	return ordered
-}
-
-// hashOf is 64-bit FNV-1a, mixed. It must not change: processes of different
-// versions have to agree on where a key goes.
-func hashOf(s string) uint64 {
-	h := uint64(14695981039346656037)
-	for i := range len(s) {
-		h = (h ^ uint64(s[i])) * 1099511628211
-	}
-	return mix(h)
-}
-
-// mix is the finalizer of SplitMix64.
-func mix(h uint64) uint64 {
-	h = (h ^ h>>30) * 0xbf58476d1ce4e5b9
-	h = (h ^ h>>27) * 0x94d049bb133111eb
-	return h ^ h>>31
 }

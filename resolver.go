@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"example.com/laneres/internal/lanefile"
+	"example.com/laneres/internal/limit"
 )
 
 // A Resolver chooses among a fixed set of lanes. It remembers nothing, and is
@@ -189,7 +190,7 @@ func (s *selection) next() (candidate, bool) {
 func (s *selection) arrange(lanes tier) tier {
 	switch {
 	case s.Affinity != "":
-		return rendezvous(lanes, hashOf(s.Affinity), nil)
+		return rendezvous(lanes, limit.Hash(s.Affinity), nil)
 	case s.purpose != serving:
 		return lanes
 	case s.draw == 0:

@@ -1,6 +1,7 @@
 package laneres
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"math/rand/v2"
@@ -148,7 +149,7 @@ func (t *turn) try(w *want) verdict {
 	}
 	d := t.decide(v, w.lastResort)
 	t.lease.declared, t.lease.size, t.lease.repeat = mint(w.lane, &t.Request), d.size, h.blamed
-	if n := h.narrowed; n.overflow.sent > 0 && n.budget.payload <= d.budget.payload {
+	if n := h.narrowed; n.overflow.Sent > 0 && n.budget.payload <= d.budget.payload {
 		d.budget, d.overflow = n.budget, n.overflow
 	}
 	t.call = newCall(d, t.lease, &t.Request, tokens, t.timeout(now.real))
@@ -242,48 +243,28 @@ func (t *turn) remember(c *Call) {
 		h.narrowed, t.again = smaller, w
 		return
 	}
-	h.barred, h.retryAt = true, time.Time{}
-	if wait, ok := t.backoff(c, h.calls); ok {
-		h.retryAt = time.Now().Add(wait)
-	}
+	h.barred, h.retryAt = true, t.backoff(c, h.calls)
 	t.setAside(w, h.verdict)
 }
 
-const (
-	callsPerLane  = 3
-	firstBackoff  = 500 * time.Millisecond
-	laterBackoff  = 2 * time.Second
-	shortestWait  = 100 * time.Millisecond // a shorter one lands in the burst that failed the call
-	raisedWait    = time.Second
-	beforeTheEnd  = time.Millisecond // so that a refusal comes before the context's error
-	leastWaitCost = time.Millisecond // or a Now that stands still could keep a turn spinning
-)
+const callsPerLane = 3
 
-// backoff returns how long to leave a lane after the turn's nth call to it, or
-// false if it is worth no more.
-func (t *turn) backoff(c *Call, n int) (time.Duration, bool) {
+// backoff returns when to call a lane again after the turn's nth call to it, or
+// the zero time if it is worth no more.
+func (t *turn) backoff(c *Call, n int) time.Time {
 	f := c.reported()
 	unlimited := f.Cause == RateLimited && c.attempt.Outcome == Failed
-	switch {
-	case !f.Cause.facts().retry && c.wanted == 0 || f.noRetry || n >= callsPerLane && !unlimited:
-		return 0, false
-	case f.RetryAfter >= shortestWait:
-		return f.RetryAfter, true
-	case f.RetryAfter > 0:
-		return max(f.RetryAfter, time.Duration(min(n, 2))*min(raisedWait, t.patience()/callsPerLane)), true
-	case t.jitter == 0:
-		t.jitter = 0.8 + 0.4*rand.Float64()
+	if !f.Cause.facts().retry && c.wanted == 0 || f.noRetry || n >= callsPerLane && !unlimited {
+		return time.Time{}
 	}
-	if n > 1 {
-		return time.Duration(t.jitter * float64(laterBackoff)), true
-	}
-	return time.Duration(t.jitter * float64(firstBackoff)), true
+	t.jitter = cmp.Or(t.jitter, 0.8+0.4*rand.Float64())
+	return time.Now().Add(limit.Backoff(n, f.RetryAfter, t.patience(), t.jitter))
 }
 
 // deadline returns the end of a wait of at most d, within the context's deadline.
 func (t *turn) deadline(real time.Time, d time.Duration) time.Time {
 	if deadline, ok := t.ctx.Deadline(); ok {
-		d = min(d, deadline.Sub(real)-beforeTheEnd)
+		d = min(d, deadline.Sub(real)-time.Millisecond) // so that a refusal comes before the context's error
 	}
 	return real.Add(max(0, d))
 }
@@ -311,7 +292,7 @@ func (t *turn) wait(wants []*want, left *time.Duration, most time.Duration) (acq
 		}
 	}
 	t.board.wait(t.ctx, wants, &t.waiter, t.deadline(start, most))
-	*left = max(0, *left-max(time.Since(start), leastWaitCost))
+	*left = max(0, *left-max(time.Since(start), time.Millisecond)) // or a Now that stands still could keep it spinning
 	for _, w := range wants {
 		if w.lease != nil {
 			acquired, t.lease = w, w.lease

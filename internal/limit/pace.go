@@ -66,3 +66,17 @@ func (r *Retries) Next() time.Time { return r.last.Add(time.Duration(float64(tim
 
 // Take counts a retry.
 func (r *Retries) Take(now time.Time) { r.last = now }
+
+// Backoff returns how long a turn leaves a lane after its nth failure there. A
+// very short stated wait is raised, as it would land in the burst that caused it.
+func Backoff(n int, stated, patience time.Duration, jitter float64) time.Duration {
+	switch {
+	case stated >= 100*time.Millisecond:
+		return stated
+	case stated > 0:
+		return max(stated, time.Duration(min(n, 2))*min(time.Second, patience/3))
+	case n == 1:
+		return time.Duration(jitter * float64(500*time.Millisecond))
+	}
+	return time.Duration(jitter * float64(2*time.Second))
+}

@@ -42,3 +42,27 @@ func Share(usual, best time.Duration) float64 {
 	}
 	return max(math.Pow(2*float64(best)/float64(usual), 3), LeastShare)
 }
+
+// Draw returns a lane's place for a key, by weighted rendezvous hashing: the lowest
+// goes first. Every process draws the same, and taking a lane away moves only the
+// keys that were on it.
+func Draw(key, lane uint64, weight int) float64 {
+	return -math.Log((float64(mix(key+3*lane)>>32)+0.5)/(1<<32)) / float64(weight)
+}
+
+// Hash is 64-bit FNV-1a, mixed. It must not change: processes of different
+// versions have to agree on where a key goes.
+func Hash(s string) uint64 {
+	h := uint64(14695981039346656037)
+	for i := range len(s) {
+		h = (h ^ uint64(s[i])) * 1099511628211
+	}
+	return mix(h)
+}
+
+// mix is the finalizer of SplitMix64.
+func mix(h uint64) uint64 {
+	h = (h ^ h>>30) * 0xbf58476d1ce4e5b9
+	h = (h ^ h>>27) * 0x94d049bb133111eb
+	return h ^ h>>31
+}
