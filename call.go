@@ -9,17 +9,19 @@ import (
 
 	"example.com/laneres/internal/limit"
 	"example.com/laneres/internal/safe"
+	"example.com/laneres/internal/watchdog"
 )
 
 // A Call is one attempt on one lane, as a [Resolver.Serve] callback sees it.
 // Like the callback's context, it is good until the callback returns. Its
 // methods are safe for concurrent use.
 type Call struct {
-	lease         *lease
-	now           func() time.Time // Request.Now, which may be nil
-	timeout, idle time.Duration
-	ctx           context.Context
-	cancel        context.CancelCauseFunc
+	lease                       *lease
+	now                         func() time.Time // Request.Now, which may be nil
+	at                          instant          // of its start, and then of its end
+	firstTimeout, timeout, idle time.Duration    // the first is shorter for a probe of a lane that hangs
+	ctx                         context.Context
+	cancel                      context.CancelCauseFunc
 
 	mu       sync.Mutex
 	attempt  Attempt
@@ -27,22 +29,14 @@ type Call struct {
 	spent    bool
 	progress bool // the provider has shown that it is working
 	wanted   int  // the size of a Spend that found the lane or the wallet busy
-	clock    watchdog
+	stalled  bool // it has outlasted Timeout or Idle
+	clock    watchdog.Watchdog
 	purse
 	replies
 
 	// Set when the callback has returned.
-	ended  time.Time // on the real clock
-	silent bool      // it met the turn's deadline with no sign of life
+	silent bool // it met the turn's deadline with no sign of life
 	skip   *skip
-}
-
-func newCall(d Decision, l *lease, q *Request, tokens int, timeout time.Duration) *Call {
-	c := &Call{lease: l, now: q.Now, timeout: q.Timeout, idle: q.Idle, attempt: Attempt{Decision: d, Sent: q.Tokens, Outcome: Abandoned}}
-	if c.clock.limit, c.clock.left, c.covered = timeout, timeout, tokens; q.charges(c.Lane().spec) {
-		c.wallet = q.Wallet.Hold
-	}
-	return c
 }
 
 // Decision returns the decision that the call is made under.
@@ -126,7 +120,7 @@ func (c *Call) Commit() {
 	}
 	now := clocks(c.now).now
 	c.update(func() {
-		if c.attempt.FirstOutput = now.Sub(c.attempt.Start); !c.clock.expired {
+		if c.attempt.FirstOutput = now.Sub(c.attempt.Start); !c.stalled {
 			c.lease.commit(&c.attempt)
 		}
 	})
@@ -142,83 +136,40 @@ func (c *Call) advance() {
 	c.restartClock()
 }
 
-// A watchdog cancels a call that stays silent for too long. It pauses while a
-// watched body is waiting for its reader.
-type watchdog struct {
-	timer         *time.Timer
-	limit, left   time.Duration // a limit of 0 is none
-	since         time.Time     // zero while it is not running
-	bodies, reads int           // unfinished, and waiting
-	expired       bool
-}
-
 func (c *Call) restartClock() {
-	w := &c.clock
-	if w.limit = c.timeout; c.attempt.committed {
-		w.limit = c.idle
+	if c.attempt.committed {
+		c.timeout = c.idle
 	}
-	w.pause()
-	w.left = w.limit
-	c.runClock()
-}
-
-// runClock starts or pauses the watchdog, as the call's state requires.
-func (c *Call) runClock() {
-	switch w := &c.clock; {
-	case w.limit == 0 || !c.open || w.bodies > 0 && w.reads == 0:
-		w.pause()
-	case w.timer == nil:
-		w.timer, w.since = time.AfterFunc(w.left, c.stall), time.Now()
-	case w.since.IsZero():
-		w.timer.Reset(w.left)
-		w.since = time.Now()
-	}
-}
-
-func (w *watchdog) pause() {
-	if !w.since.IsZero() {
-		w.timer.Stop()
-		w.left, w.since = w.left-time.Since(w.since), time.Time{}
-	}
+	c.clock.Restart(c.timeout)
 }
 
 func (c *Call) stall() {
 	c.update(func() {
-		c.clock.expired = true
+		c.stalled = true
 		c.cancel(TooSlow)
 	})
 }
 
 // run makes the call, and returns the error that the turn would end with.
 func (c *Call) run(turn context.Context, callback func(context.Context, *Call) error) error {
-	start := clocks(c.now)
-	c.attempt.Start = start.now
-	c.lease.start(start)
+	c.attempt.Start = c.at.now
+	c.lease.start(c.at)
 	err := c.callBack(turn, callback)
-	end := clocks(c.now)
-	c.attempt.Took, c.ended = end.now.Sub(start.now), end.real
+	c.at = clocks(c.now)
+	c.attempt.Took = c.at.now.Sub(c.attempt.Start)
 	return c.classify(turn, err)
 }
 
 func (c *Call) callBack(turn context.Context, callback func(context.Context, *Call) error) error {
 	c.ctx, c.cancel = context.WithCancelCause(turn)
 	defer c.cancel(nil)
-	c.mu.Lock()
 	c.open = true
-	c.runClock()
-	c.mu.Unlock()
+	c.update(func() { c.clock.Start(c.firstTimeout, c.at.real, c.stall) })
 	defer c.update(func() {
 		c.open = false
-		c.runClock()
+		c.clock.Restart(0)
 	})
 	return callback(context.WithValue(c.ctx, callKey{}, c), c)
-}
-
-func (c *Call) endedAt() time.Time {
-	if c.ended.IsZero() {
-		return time.Now()
-	}
-	return c.ended
 }
 
 // classify sets the attempt's outcome from the callback's error.
@@ -253,7 +204,7 @@ func (c *Call) classify(turn context.Context, err error) error {
 // error is the caller's own or a nested turn's.
 func (c *Call) blame(err error) *Failure {
 	own := func(e error) bool { return holdsCause(e) && !isFinal(e) }
-	if !c.clock.expired {
+	if !c.stalled {
 		if f := failureFrom(search(err, own), err); f != nil || search(err, isAnswer) != nil {
 			return f
 		}

@@ -60,16 +60,26 @@ func (s CredentialState) reason() Reason {
 
 // A keyAnswer is what the store said of one key.
 type keyAnswer struct {
-	reason Reason
-	source *error // see safe.Hide
+	id       CredentialID
+	mayRecur bool // another lane shares it, or a turn may come back
+	reason   Reason
+	source   *error // see safe.Hide
 }
 
 // key asks the store about a lane's key, unless it has asked already. A forecast
 // takes a present key to be authorized.
 func (s *selection) key(lane *spec) keyAnswer {
 	answer, asked := s.keys[lane.credential]
-	if asked {
+	if s.lastKey.id == lane.credential {
+		return s.lastKey
+	} else if asked {
 		return answer
+	}
+	if s.lastKey.mayRecur { // most selections ask once, and need no map
+		if s.keys == nil {
+			s.keys = map[CredentialID]keyAnswer{}
+		}
+		s.keys[s.lastKey.id] = s.lastKey
 	}
 	var state CredentialState
 	var err error
@@ -83,14 +93,8 @@ func (s *selection) key(lane *spec) keyAnswer {
 	default:
 		state, err = s.Credentials.State(s.ctx, lane.credential)
 	}
-	if answer = (keyAnswer{reason: state.reason()}); err != nil {
-		answer = keyAnswer{KeyStoreFailed, safe.Hide(err)}
+	if s.lastKey = (keyAnswer{lane.credential, lane.sharesKey || s.purpose == serving, state.reason(), safe.Hide(err)}); err != nil {
+		s.lastKey.reason = KeyStoreFailed
 	}
-	if lane.sharesKey || s.purpose == serving { // else the question cannot come again
-		if s.keys == nil {
-			s.keys = map[CredentialID]keyAnswer{}
-		}
-		s.keys[lane.credential] = answer
-	}
-	return answer
+	return s.lastKey
 }

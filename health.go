@@ -43,12 +43,19 @@ func (b *Board) clear(lane *spec, key accountKey) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	l, a := b.find(lane.id, key)
-	return l == nil || !l.service.Open() && !l.stream.Open() && !l.window.Open() && (a == nil || !a.breaker.Open() && !lane.limited())
+	return l == nil || !l.troubled(a) && (a == nil || !lane.limited())
+}
+
+func (l *laneState) troubled(a *account) bool {
+	return l.service.Open() || l.stream.Open() || l.window.Open() || a != nil && a.breaker.Open()
 }
 
 // health returns what the breakers say of a lane. For a turn, a lane whose lone
 // stated wait is over is still demoted, and due a probe.
 func (l *laneState) health(a *account, lane *spec, q *Request, now time.Time, turn bool) verdict {
+	if !l.troubled(a) {
+		return verdict{}
+	}
 	state := l.gravest(a, now, turn)
 	v := demotionOf(state, now)
 	v.probe = state.Cause == 0 || state.Due
@@ -67,8 +74,8 @@ func (l *laneState) health(a *account, lane *spec, q *Request, now time.Time, tu
 func (l *laneState) gravest(a *account, now time.Time, turn bool) (gravest breaker.State) {
 	due := true
 	for _, b := range [...]*breaker.Breaker{&a.breaker, &l.service, &l.stream} {
-		s := b.State(now)
-		if s.Cause == 0 || s.Lapsed && !turn {
+		s := b.State(now, turn)
+		if s.Cause == 0 {
 			continue
 		}
 		if due = due && s.Due; gravest.Cause == 0 || s.Forbidden && !gravest.Forbidden {
@@ -83,7 +90,7 @@ func (l *laneState) windowState(now time.Time) breaker.State {
 	if l.window.Quiet(now) {
 		return breaker.State{}
 	}
-	return l.window.State(now)
+	return l.window.State(now, true)
 }
 
 func demotionOf(s breaker.State, now time.Time) (v verdict) {

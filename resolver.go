@@ -119,9 +119,10 @@ type selection struct {
 	ctx      context.Context
 	resolver *Resolver
 	purpose  purpose
-	keys     map[CredentialID]keyAnswer
-	draw     uint64 // orders weighted equals for a turn with no Affinity
-	sharing  *Board // the turn's
+	lastKey  keyAnswer
+	keys     map[CredentialID]keyAnswer // the earlier ones
+	draw     uint64                     // orders weighted equals for a turn with no Affinity
+	sharing  *Board                     // the turn's
 
 	// The current pass over the lanes.
 	order    order

@@ -86,7 +86,7 @@ func (t *turn) release() {
 		if l.started {
 			c.attempt.Usage, c.attempt.Charge = c.bill()
 		}
-		l.release(c, c.endedAt())
+		l.release(c, c.at.real)
 		c.settle()
 	case l != nil:
 		l.release(nil, time.Now())

@@ -53,26 +53,26 @@ func (t *turn) acquire() bool {
 		if !ok {
 			return false
 		}
-		if w == nil {
+		if w.lane == nil {
 			t.restart()
 			continue
 		}
-		v := t.try(w)
+		v := t.try(&w)
 		if v.reason == 0 {
 			return t.ctx.Err() == nil
 		}
 		t.release()
-		t.setAside(w, v)
+		t.setAside(&w, v)
 	}
 	return false
 }
 
-// choose returns the lane to try next, or nil after a wait that calls for a new
+// choose returns the lane to try next, or none after a wait that calls for a new
 // pass over the lanes. It returns false when nothing is left.
-func (t *turn) choose() (*want, bool) {
+func (t *turn) choose() (want, bool) {
 	if w := t.again; w != nil {
 		t.again = nil
-		return w, true
+		return *w, true
 	}
 	if w := t.lingers; w != nil && t.lingerLeft > 0 {
 		t.lingers = nil
@@ -82,7 +82,7 @@ func (t *turn) choose() (*want, bool) {
 		}
 	}
 	if c, ok := t.next(); ok {
-		return &want{candidate: c}, true
+		return want{candidate: c}, true
 	}
 	if len(t.demoted) > 0 {
 		return t.queueOrLastResort(), true
@@ -90,19 +90,19 @@ func (t *turn) choose() (*want, bool) {
 	if wants := t.hopeful(slices.Concat(t.busy, t.waits), t.patienceLeft, t.patience()); len(wants) > 0 {
 		return t.wait(wants, &t.patienceLeft, t.patienceLeft), true
 	}
-	return nil, false
+	return want{}, false
 }
 
 // queueOrLastResort queues for the busy lanes, if one may admit the turn while
 // there is still time for a last resort. It watches the demoted lanes meanwhile.
-func (t *turn) queueOrLastResort() *want {
+func (t *turn) queueOrLastResort() want {
 	left := t.beforeHalfway(t.patienceLeft)
 	wants := t.hopeful(t.busy, left, 0)
 	if len(wants) == 0 {
 		w := t.demoted[0]
 		t.demoted, w.lastResort = t.demoted[1:], true
 		t.busy, t.waits = nil, append(t.waits, t.busy...)
-		return w
+		return *w
 	}
 	for _, w := range t.demoted {
 		if w.until == untilWell {
@@ -152,9 +152,16 @@ func (t *turn) try(w *want) verdict {
 	if n := h.narrowed; n.overflow.Sent > 0 && n.budget.payload <= d.budget.payload {
 		d.budget, d.overflow = n.budget, n.overflow
 	}
-	t.call = newCall(d, t.lease, &t.Request, tokens, t.timeout(now.real))
-	if v := t.call.hold(t.ctx, tokens); v.reason != 0 {
-		return v
+	c := &Call{lease: t.lease, now: t.Now, at: now, firstTimeout: t.timeout(now.real), timeout: t.Timeout, idle: t.Idle}
+	t.call, c.attempt.Decision, c.attempt.Sent, c.attempt.Outcome, c.covered = c, d, t.Tokens, Abandoned, tokens
+	if t.charges(w.lane) {
+		c.wallet = t.Wallet.Hold
+		if v := c.hold(t.ctx, tokens); v.reason != 0 {
+			return v
+		}
+	}
+	if c.wallet != nil || t.lease.hangs { // the caller's functions may have taken time
+		c.at = t.clocks()
 	}
 	return verdict{reason: t.withoutConsent(w.lane)}
 }
@@ -284,23 +291,23 @@ func (t *turn) hopeful(wants []*want, left, tolerated time.Duration) []*want {
 
 // wait spends some of the time left on the wants, and returns the one whose lane
 // it has acquired, if any. It goes by the real clock.
-func (t *turn) wait(wants []*want, left *time.Duration, most time.Duration) (acquired *want) {
+func (t *turn) wait(wants []*want, left *time.Duration, most time.Duration) (acquired want) {
 	start := time.Now()
 	for _, w := range wants {
 		if h := t.history[w.lane]; w.until == untilRetry && len(t.Attempts) >= callsPerLane {
 			w.first = h.cause == RateLimited && h.blamed && w.lane.weight > 0 && !w.lane.limited()
 		}
 	}
-	t.board.wait(t.ctx, wants, &t.waiter, t.deadline(start, most))
+	t.board.wait(t.ctx, wants, t.waiter, t.deadline(start, most))
 	*left = max(0, *left-max(time.Since(start), time.Millisecond)) // or a Now that stands still could keep it spinning
 	for _, w := range wants {
 		if w.lease != nil {
-			acquired, t.lease = w, w.lease
+			acquired, t.lease = *w, w.lease
 		} else if w.met && w.until == untilRetry {
 			t.history[w.lane].barred = false
 		}
 	}
-	isAcquired := func(w *want) bool { return w == acquired }
+	isAcquired := func(w *want) bool { return w.lease != nil }
 	t.busy, t.waits = slices.DeleteFunc(t.busy, isAcquired), slices.DeleteFunc(t.waits, isAcquired)
 	return acquired
 }

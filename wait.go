@@ -79,7 +79,7 @@ func (b *Board) hopeful(wants []*want, turn *limit.Waiter, t instant, end time.T
 	defer b.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(wants), func(w *want) bool {
 		l, a := b.enter(w.lane.id, w.account, t.real)
-		if s := l.gravest(a, t.now, false); w.until == untilRetry && s.Cause != 0 && s.For > tolerated && (!s.Lone || s.Wait == 0) {
+		if s := l.gravest(a, t.now, false); w.until == untilRetry && s.Cause != 0 && t.now.Sub(s.Since) > tolerated && (!s.Lone || s.Wait == 0) {
 			return true
 		}
 		at, blocked := a.earliest(w, turn, t.real)
@@ -88,12 +88,10 @@ func (b *Board) hopeful(wants []*want, turn *limit.Waiter, t instant, end time.T
 }
 
 // wait sleeps until some of the wants are met, or none can be by the time end.
-func (b *Board) wait(ctx context.Context, wants []*want, turn *limit.Waiter, end time.Time) {
-	if turn.Wake == nil {
-		turn.Wake = make(chan struct{}, 1)
-	}
+func (b *Board) wait(ctx context.Context, wants []*want, turn limit.Waiter, end time.Time) {
+	turn.Wake = make(chan struct{}, 1)
 	for {
-		next, over := b.poll(wants, turn, end, ctx.Err() != nil)
+		next, over := b.poll(wants, &turn, end, ctx.Err() != nil)
 		if over {
 			return
 		}

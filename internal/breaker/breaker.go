@@ -201,8 +201,8 @@ func (b *Breaker) stale(now time.Time) bool { return elapsed(b.demotion.calledAt
 // a recovered lane idle for as long as a call takes.
 func (b *Breaker) outlived(now time.Time) bool {
 	d := b.demotion
-	limit := max(2*d.total/time.Duration(d.failures), d.longest) + 100*time.Millisecond
-	return b.probe != 0 && !d.latest.Late && now.Sub(b.probeStart) > limit
+	return b.probe != 0 && !d.latest.Late &&
+		now.Sub(b.probeStart) > max(2*d.total/time.Duration(d.failures), d.longest)+100*time.Millisecond
 }
 
 // elapsed returns the time from t to now. The monotonic clock stops while the

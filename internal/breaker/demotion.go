@@ -45,8 +45,8 @@ func (d *demotion) lone() bool { return d.failures == 1 }
 // forbids reports whether a confirmed wait holds. A provider may recover long
 // before the time that it stated, so the ban grows with the outage so far.
 func (d *demotion) forbids(now time.Time) bool {
-	ban := min(d.latest.Wait, longestBan, time.Second+4*min(elapsed(d.began, d.heardAt), longestBan))
-	return d.confirmed && d.latest.Wait > shortWait && elapsed(d.heardAt, now) < ban
+	return d.confirmed && d.latest.Wait > shortWait &&
+		elapsed(d.heardAt, now) < min(d.latest.Wait, longestBan, time.Second+4*min(elapsed(d.began, d.heardAt), longestBan))
 }
 
 // due reports whether this turn should probe. The cooldown is counted in turns,
@@ -72,23 +72,25 @@ func (d *demotion) due(now time.Time) bool {
 // A State is a demotion as it stands. The zero State is none.
 type State struct {
 	Cause     uint8
-	For       time.Duration // how long it has lasted
+	Since     time.Time
 	Wait      time.Duration // what is left of a stated wait
 	Forbidden bool          // no call may be made, not even as a last resort
 	Lone      bool          // one failure is all the evidence
-	Lapsed    bool          // and the wait that it stated is over
 	Due       bool          // the next turn should probe
 }
 
-// State returns the demotion at that time. It changes nothing.
-func (b *Breaker) State(now time.Time) State {
+// State returns the demotion at that time, and changes nothing. When the wait of a
+// lone failure is over, that ends it for a reader, but a turn is due to probe.
+func (b *Breaker) State(now time.Time, turn bool) State {
 	d := b.demotion
 	if d == nil || b.stale(now) || b.outlived(now) {
 		return State{}
 	}
-	s := State{Cause: d.latest.Cause, For: elapsed(d.since, now), Wait: d.waitLeft(now), Forbidden: d.forbids(now), Lone: d.lone()}
-	s.Lapsed = s.Lone && d.latest.Wait > 0 && s.Wait == 0
-	s.Due = !s.Forbidden && d.due(now)
+	s := State{Cause: d.latest.Cause, Since: d.since, Wait: d.waitLeft(now), Forbidden: d.forbids(now), Lone: d.lone()}
+	if !turn && s.Lone && d.latest.Wait > 0 && s.Wait == 0 {
+		return State{}
+	}
+	s.Due = turn && !s.Forbidden && d.due(now)
 	return s
 }
 
