@@ -11,9 +11,11 @@ import (
 
 	"example.com/laneres"
 	"github.com/failsafe-go/failsafe-go"
+	"github.com/failsafe-go/failsafe-go/bulkhead"
 	"github.com/failsafe-go/failsafe-go/circuitbreaker"
 	"github.com/failsafe-go/failsafe-go/fallback"
 	"github.com/failsafe-go/failsafe-go/retrypolicy"
+	"github.com/failsafe-go/failsafe-go/timeout"
 	"github.com/router-for-me/CLIProxyAPI/v7/sdk/cliproxy/auth"
 	"github.com/router-for-me/CLIProxyAPI/v7/sdk/cliproxy/executor"
 	"github.com/sony/gobreaker/v2"
@@ -32,8 +34,7 @@ var contenders = []struct {
 	{"failsafe-breakers", failsafeBreakers},
 	{"FillFirstSelector", fillFirst},
 	{"two-maps", twoMaps},
-	{"laneres-Serve", serve(func(context.Context) {})},
-	{"laneres-Serve-using-ctx", serve(func(ctx context.Context) { _ = ctx.Done() })},
+	{"laneres-Serve", serve},
 	{"failsafe-chain", failsafeChain},
 }
 
@@ -98,14 +99,14 @@ var (
 
 // lanes declares paid lanes with a key each. The Board is not empty: the last
 // lane has failed on it, as some lane has in any service that has run a while.
-func lanes(ids []string, firstRests bool) (*laneres.Resolver, laneres.Request) {
+func lanes(ids []string, firstRests bool, parallel int) (*laneres.Resolver, laneres.Request) {
 	var declarations []laneres.Declaration
 	keys := laneres.CredentialMap{}
 	for _, id := range ids {
 		key := laneres.CredentialID(id + ".key")
 		keys[key] = laneres.CredentialAuthorized
 		declarations = append(declarations, laneres.Declaration{
-			ID: laneres.ID(id), Cost: laneres.Paid, Window: 128000, Reserve: 4000, Credential: key,
+			ID: laneres.ID(id), Cost: laneres.Paid, Window: 128000, Reserve: 4000, Credential: key, Parallel: parallel,
 		})
 	}
 	resolver, err := laneres.New(declarations...)
@@ -127,26 +128,27 @@ func lanes(ids []string, firstRests bool) (*laneres.Resolver, laneres.Request) {
 }
 
 func resolve(ids []string, firstRests bool) func() string {
-	resolver, req := lanes(ids, firstRests)
+	resolver, req := lanes(ids, firstRests, 0)
 	return func() string {
 		decision, _ := resolver.Resolve(ctx, req)
 		return string(decision.Lane().ID())
 	}
 }
 
-// serve is timed with a callback that ignores its context, as the peers' do, and
-// with one that uses it, as an HTTP client would.
-func serve(use func(context.Context)) contender {
-	return func(ids []string, firstRests bool) func() string {
-		resolver, req := lanes(ids, firstRests)
-		return func() (served string) {
-			_, _ = resolver.Serve(ctx, req, func(ctx context.Context, call *laneres.Call) error {
-				use(ctx)
-				served = string(call.Lane().ID())
-				return nil
-			})
-			return served
-		}
+// serve has a Timeout and a limit on calls at once, and uses its context as an
+// HTTP client would. Past a demoted lane, a probe fails and the next lane serves.
+func serve(ids []string, firstRests bool) func() string {
+	resolver, req := lanes(ids, firstRests, 1000)
+	req.Timeout = time.Minute
+	return func() (served string) {
+		_, _ = resolver.Serve(ctx, req, func(ctx context.Context, call *laneres.Call) error {
+			_ = ctx.Done()
+			if served = string(call.Lane().ID()); firstRests && served == ids[0] {
+				return laneres.Overloaded
+			}
+			return nil
+		})
+		return served
 	}
 }
 
@@ -191,8 +193,9 @@ func failsafeBreakers(ids []string, firstRests bool) func() string {
 	}
 }
 
-// failsafeChain gives each lane a breaker, a retry that an open breaker ends at
-// once, and a fallback to the next lane. The executors are built beforehand.
+// failsafeChain does the same job as serve. Each lane has a timeout, a bulkhead, a
+// breaker, a retry that an open breaker ends at once, and a fallback to the next
+// lane. The executors are built beforehand.
 func failsafeChain(ids []string, firstRests bool) func() string {
 	breakers := newBreakers(len(ids), firstRests)
 	next := func() (string, error) { return "", errDown }
@@ -202,9 +205,14 @@ func failsafeChain(ids []string, firstRests bool) func() string {
 			fallback.NewWithFunc(func(failsafe.Execution[string]) (string, error) { return rest() }),
 			retrypolicy.NewBuilder[string]().AbortOnErrors(circuitbreaker.ErrOpen).Build(),
 			breakers[i],
+			bulkhead.New[string](1000),
+			timeout.New[string](time.Minute),
 		)
-		call := func() (string, error) { return ids[i], nil }
-		next = func() (string, error) { return lane.Get(call) }
+		call := func(e failsafe.Execution[string]) (string, error) {
+			_ = e.Context().Done()
+			return ids[i], nil
+		}
+		next = func() (string, error) { return lane.GetWithExecution(call) }
 	}
 	return func() string {
 		id, _ := next()
