@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"example.com/laneres/internal/breaker"
+	"example.com/laneres/internal/clock"
 	"example.com/laneres/internal/limit"
 	"example.com/laneres/internal/safe"
 )
@@ -34,7 +35,7 @@ type laneState struct {
 	latency                 limit.Latency
 	accounts                map[accountKey]*account
 	resets                  int
-	seen                    instant
+	seen                    clock.Instant
 }
 
 // An account is one key's use of one lane.
@@ -124,7 +125,7 @@ func (b *Board) Status() []LaneStatus {
 	b.sweep(real)
 	rows := make([]LaneStatus, 0, b.accounts)
 	for id, l := range b.lanes {
-		now := l.seen.at(real)
+		now := l.seen.At(real)
 		for _, a := range l.accounts {
 			v := demotionOf(l.gravest(a, now, false), now)
 			rows = append(rows, LaneStatus{id, a.name, a.meter.InFlight, a.waiters(), a.calls, a.failures, l.latency.Usual(), v.cause, v.retryAt})
@@ -185,7 +186,7 @@ func (b *Board) sweep(real time.Time) {
 				b.accounts--
 			}
 		}
-		if len(l.accounts) == 0 && real.Sub(l.seen.real) >= time.Hour {
+		if len(l.accounts) == 0 && real.Sub(l.seen.Real) >= time.Hour {
 			delete(b.lanes, id)
 		}
 	}

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"time"
 
+	"example.com/laneres/internal/clock"
 	"example.com/laneres/internal/limit"
 	"example.com/laneres/internal/safe"
-	"example.com/laneres/internal/watchdog"
 )
 
 // A Call is one attempt on one lane, as a [Resolver.Serve] callback sees it.
@@ -18,7 +18,7 @@ import (
 type Call struct {
 	lease                       *lease
 	now                         func() time.Time // Request.Now, which may be nil
-	at                          instant          // of its start, and then of its end
+	at                          clock.Instant    // of its start, and then of its end
 	firstTimeout, timeout, idle time.Duration    // the first is shorter for a probe of a lane that hangs
 	ctx                         context.Context
 	cancel                      context.CancelCauseFunc
@@ -30,7 +30,7 @@ type Call struct {
 	progress bool // the provider has shown that it is working
 	wanted   int  // the size of a Spend that found the lane or the wallet busy
 	stalled  bool // it has outlasted Timeout or Idle
-	clock    watchdog.Watchdog
+	watchdog clock.Watchdog
 	purse
 	replies
 
@@ -118,7 +118,7 @@ func (c *Call) Commit() {
 	if !first {
 		return
 	}
-	now := clocks(c.now).now
+	now := clock.Read(c.now).Now
 	c.update(func() {
 		if c.attempt.FirstOutput = now.Sub(c.attempt.Start); !c.stalled {
 			c.lease.commit(&c.attempt)
@@ -140,7 +140,7 @@ func (c *Call) restartClock() {
 	if c.attempt.committed {
 		c.timeout = c.idle
 	}
-	c.clock.Restart(c.timeout)
+	c.watchdog.Restart(c.timeout)
 }
 
 func (c *Call) stall() {
@@ -152,11 +152,11 @@ func (c *Call) stall() {
 
 // run makes the call, and returns the error that the turn would end with.
 func (c *Call) run(turn context.Context, callback func(context.Context, *Call) error) error {
-	c.attempt.Start = c.at.now
+	c.attempt.Start = c.at.Now
 	c.lease.start(c.at)
 	err := c.callBack(turn, callback)
-	c.at = clocks(c.now)
-	c.attempt.Took = c.at.now.Sub(c.attempt.Start)
+	c.at = clock.Read(c.now)
+	c.attempt.Took = c.at.Now.Sub(c.attempt.Start)
 	return c.classify(turn, err)
 }
 
@@ -164,10 +164,10 @@ func (c *Call) callBack(turn context.Context, callback func(context.Context, *Ca
 	c.ctx, c.cancel = context.WithCancelCause(turn)
 	defer c.cancel(nil)
 	c.open = true
-	c.update(func() { c.clock.Start(c.firstTimeout, c.at.real, c.stall) })
+	c.update(func() { c.watchdog.Start(c.firstTimeout, c.at.Real, c.stall) })
 	defer c.update(func() {
 		c.open = false
-		c.clock.Restart(0)
+		c.watchdog.Restart(0)
 	})
 	return callback(context.WithValue(c.ctx, callKey{}, c), c)
 }
@@ -181,7 +181,7 @@ func (c *Call) classify(turn context.Context, err error) error {
 		}
 		return nil
 	}
-	if over := ended(turn); over != nil {
+	if over := clock.Ended(turn); over != nil {
 		c.silent = over == context.DeadlineExceeded && !c.progress && c.failure == nil
 		return over
 	}
@@ -220,15 +220,6 @@ func (c *Call) blame(err error) *Failure {
 		err = nil
 	}
 	return cmp.Or(c.failure, &Failure{Cause: TooSlow, source: safe.Hide(err)})
-}
-
-// ended is ctx.Err, but does not wait for the context's timer: a dial can time
-// out on the deadline a moment before the context does.
-func ended(ctx context.Context) error {
-	if deadline, ok := ctx.Deadline(); ok && ctx.Err() == nil && time.Until(deadline) <= 0 {
-		return context.DeadlineExceeded
-	}
-	return ctx.Err()
 }
 
 func (c *Call) movesOn() bool {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/laneres/internal/breaker"
+	"example.com/laneres/internal/clock"
 	"example.com/laneres/internal/limit"
 )
 
@@ -29,9 +30,9 @@ func (b *Board) look(lane *spec, q *Request) verdict {
 	if a == nil {
 		a = new(account)
 	}
-	v := l.health(a, lane, q, t.now, false)
+	v := l.health(a, lane, q, t.Now, false)
 	if v.reason == 0 {
-		turn := limit.Waiter{End: t.real.Add(q.patience()), Arrival: math.MaxUint64}
+		turn := limit.Waiter{End: t.Real.Add(q.patience()), Arrival: math.MaxUint64}
 		v = a.admit(v, q.need(lane, q.Tokens), &turn, t)
 	}
 	return v
@@ -106,16 +107,16 @@ func demotionOf(s breaker.State, now time.Time) (v verdict) {
 
 // admit returns v if the account has room for a call and no waiter ahead of the
 // turn, and otherwise makes it Busy.
-func (a *account) admit(v verdict, need limit.Need, turn *limit.Waiter, t instant) verdict {
+func (a *account) admit(v verdict, need limit.Need, turn *limit.Waiter, t clock.Instant) verdict {
 	if need.Limits == (limit.Limits{}) && a.waiting.Len() == 0 {
 		return v
 	}
-	full, at := a.meter.Room(need, t.real)
+	full, at := a.meter.Room(need, t.Real)
 	if full == 0 && !a.waiting.Ahead(turn) {
 		return v
 	}
 	v = verdict{reason: Busy, stated: v.stated}
-	if v.waitFor(at.Sub(t.real), t.now); full != 0 {
+	if v.waitFor(at.Sub(t.Real), t.Now); full != 0 {
 		v.word = ": " + need.Describe(full)
 	}
 	if n := a.waiting.Len(); n > 0 {

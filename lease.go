@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"example.com/laneres/internal/breaker"
+	"example.com/laneres/internal/clock"
 	"example.com/laneres/internal/limit"
 )
 
@@ -29,18 +30,18 @@ type lease struct {
 
 // acquire gives the want a lease, unless it has one from a queue, or says why
 // the turn should pass on. A demoted lane is acquired as a probe or a last resort.
-func (b *Board) acquire(w *want, q *Request, turn *limit.Waiter, t instant) verdict {
+func (b *Board) acquire(w *want, q *Request, turn *limit.Waiter, t clock.Instant) verdict {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	l, a := b.enter(w.lane.id, w.account, t.real)
-	if l.seen = t; l.window.Quiet(t.now) {
+	l, a := b.enter(w.lane.id, w.account, t.Real)
+	if l.seen = t; l.window.Quiet(t.Now) {
 		l.forgetWindow()
 	}
 	if turn.Arrival == 0 {
 		b.arrivals++
 		turn.Arrival = b.arrivals
 	}
-	v := l.health(a, w.lane, q, t.now, true)
+	v := l.health(a, w.lane, q, t.Now, true)
 	if v.reason == Unhealthy {
 		return v
 	}
@@ -49,16 +50,16 @@ func (b *Board) acquire(w *want, q *Request, turn *limit.Waiter, t instant) verd
 	if call && w.lease == nil {
 		room := a.admit(verdict{}, w.need, turn, t)
 		if call = room.reason == 0; call {
-			w.lease = b.take(l, a, w.need, t.real)
+			w.lease = b.take(l, a, w.need, t.Real)
 		} else if wanted {
 			v = room
 		}
 	}
 	for _, b := range [...]*breaker.Breaker{&a.breaker, &l.service, &l.stream} {
-		b.Turn(call, t.now)
+		b.Turn(call, t.Now)
 	}
 	if v.reason == Overflowed {
-		l.window.Turn(call, t.now)
+		l.window.Turn(call, t.Now)
 	}
 	if !call {
 		return v
@@ -80,16 +81,16 @@ func (l *lease) breaker(kind breakerKind) *breaker.Breaker {
 }
 
 // start notes that the call is being made.
-func (l *lease) start(t instant) {
+func (l *lease) start(t clock.Instant) {
 	l.board.mu.Lock()
 	defer l.board.mu.Unlock()
 	l.started, l.resets, l.ownResets = true, l.lane.resets, l.account.resets
-	l.entry = l.account.meter.Start(l.need, t.real)
+	l.entry = l.account.meter.Start(l.need, t.Real)
 	l.account.calls++
 	l.account.retries.Called()
 	for kind := range breakers {
 		if kind != onWindow || l.tooLarge(l.size.tokens) {
-			l.calls[kind] = l.breaker(kind).Start(t.now)
+			l.calls[kind] = l.breaker(kind).Start(t.Now)
 		}
 	}
 }

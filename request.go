@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"example.com/laneres/internal/clock"
 	"example.com/laneres/internal/enum"
 	"example.com/laneres/internal/limit"
 	"example.com/laneres/internal/safe"
@@ -106,29 +107,9 @@ func (q *Request) need(lane *spec, tokens int) limit.Need {
 	return lane.limits.Need(tokens, mint(lane, q).reserve, q.Patience >= time.Minute)
 }
 
-// An instant is one reading of both clocks. Consent and health go by the
-// request's, and limits and waiting by the real one.
-type instant struct{ now, real time.Time }
+func (q *Request) clocks() clock.Instant { return clock.Read(q.Now) }
 
-func clocks(now func() time.Time) instant {
-	if now == nil {
-		real := time.Now()
-		return instant{real, real}
-	}
-	return instant{now(), time.Now()}
-}
-
-func (q *Request) clocks() instant { return clocks(q.Now) }
-
-func (q *Request) now() time.Time { return q.clocks().now }
-
-// at returns the request's time at a later real one.
-func (t instant) at(real time.Time) time.Time {
-	if t.now.Equal(t.real) {
-		return real
-	}
-	return t.now.Add(real.Sub(t.real))
-}
+func (q *Request) now() time.Time { return q.clocks().Now }
 
 // Health is what the caller knows about a lane. The zero value means that
 // nothing is known, which passes the gate.

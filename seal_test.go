@@ -135,7 +135,8 @@ func TestImportAllowList(t *testing.T) {
 	const pure = `bytes cmp container/heap encoding/json errors fmt iter maps math math/bits slices strconv
 		strings time unicode unicode/utf8 `
 	also := map[string]string{
-		".":                 "context hash/maphash io log/slog math/rand/v2 sync sync/atomic breaker limit reply scan secret safe lanefile enum watchdog",
+		".":                 "context hash/maphash io log/slog math/rand/v2 sync sync/atomic breaker limit reply scan secret safe lanefile enum clock",
+		"internal/clock":    "context",
 		"internal/enum":     "safe",
 		"internal/lanefile": "regexp safe scan",
 		"internal/safe":     "text/tabwriter scan secret",

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"example.com/laneres/internal/clock"
 )
 
 const (
@@ -86,7 +88,7 @@ func (t *turn) release() {
 		if l.started {
 			c.attempt.Usage, c.attempt.Charge = c.bill()
 		}
-		l.release(c, c.at.real)
+		l.release(c, c.at.Real)
 		c.settle()
 	case l != nil:
 		l.release(nil, time.Now())
@@ -122,7 +124,7 @@ func (t *turn) giveUp() error {
 	// Without a pause, a pool of workers would use up its backlog in an instant.
 	if len(t.Attempts) == 0 && refusal.Remedy == RemedyWait {
 		waited := t.patience() - t.patienceLeft
-		sleep(t.ctx, time.Until(t.deadline(time.Now(), min(refusalPause-waited, t.patienceLeft))), nil)
+		clock.Sleep(t.ctx, time.Until(clock.Within(t.ctx, time.Now(), min(refusalPause-waited, t.patienceLeft))), nil)
 	}
 	return cmp.Or(t.ctx.Err(), error(refusal))
 }

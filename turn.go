@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/laneres/internal/clock"
 	"example.com/laneres/internal/limit"
 )
 
@@ -142,7 +143,7 @@ func (t *turn) try(w *want) verdict {
 	}
 	tokens, now := max(t.Tokens, h.tokens), t.clocks()
 	w.account, w.need = t.account(w.lane), t.need(w.lane, tokens)
-	t.waiter.End = t.patienceEnd(now.real)
+	t.waiter.End = t.patienceEnd(now.Real)
 	v = t.board.acquire(w, &t.Request, &t.waiter, now)
 	if t.lease, v.candidate = w.lease, w.candidate; v.reason != 0 {
 		return v
@@ -152,7 +153,7 @@ func (t *turn) try(w *want) verdict {
 	if n := h.narrowed; n.overflow.Sent > 0 && n.budget.payload <= d.budget.payload {
 		d.budget, d.overflow = n.budget, n.overflow
 	}
-	c := &Call{lease: t.lease, now: t.Now, at: now, firstTimeout: t.timeout(now.real), timeout: t.Timeout, idle: t.Idle}
+	c := &Call{lease: t.lease, now: t.Now, at: now, firstTimeout: t.timeout(now.Real), timeout: t.Timeout, idle: t.Idle}
 	t.call, c.attempt.Decision, c.attempt.Sent, c.attempt.Outcome, c.covered = c, d, t.Tokens, Abandoned, tokens
 	if t.charges(w.lane) {
 		c.wallet = t.Wallet.Hold
@@ -268,16 +269,8 @@ func (t *turn) backoff(c *Call, n int) time.Time {
 	return time.Now().Add(limit.Backoff(n, f.RetryAfter, t.patience(), t.jitter))
 }
 
-// deadline returns the end of a wait of at most d, within the context's deadline.
-func (t *turn) deadline(real time.Time, d time.Duration) time.Time {
-	if deadline, ok := t.ctx.Deadline(); ok {
-		d = min(d, deadline.Sub(real)-time.Millisecond) // so that a refusal comes before the context's error
-	}
-	return real.Add(max(0, d))
-}
-
 func (t *turn) patienceEnd(real time.Time) time.Time {
-	return t.deadline(t.deadline(real, t.lingerLeft), t.patienceLeft)
+	return clock.Within(t.ctx, clock.Within(t.ctx, real, t.lingerLeft), t.patienceLeft)
 }
 
 func (t *turn) hopeful(wants []*want, left, tolerated time.Duration) []*want {
@@ -285,8 +278,8 @@ func (t *turn) hopeful(wants []*want, left, tolerated time.Duration) []*want {
 		return nil
 	}
 	now := t.clocks()
-	t.waiter.End = t.patienceEnd(now.real)
-	return t.board.hopeful(wants, &t.waiter, now, t.deadline(now.real, left), tolerated)
+	t.waiter.End = t.patienceEnd(now.Real)
+	return t.board.hopeful(wants, &t.waiter, now, clock.Within(t.ctx, now.Real, left), tolerated)
 }
 
 // wait spends some of the time left on the wants, and returns the one whose lane
@@ -298,7 +291,7 @@ func (t *turn) wait(wants []*want, left *time.Duration, most time.Duration) (acq
 			w.first = h.cause == RateLimited && h.blamed && w.lane.weight > 0 && !w.lane.limited()
 		}
 	}
-	t.board.wait(t.ctx, wants, t.waiter, t.deadline(start, most))
+	t.board.wait(t.ctx, wants, t.waiter, clock.Within(t.ctx, start, most))
 	*left = max(0, *left-max(time.Since(start), time.Millisecond)) // or a Now that stands still could keep it spinning
 	for _, w := range wants {
 		if w.lease != nil {

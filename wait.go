@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/laneres/internal/clock"
 	"example.com/laneres/internal/limit"
 )
 
@@ -65,7 +66,7 @@ func (l *laneState) recovery(a *account, w *want, turn *limit.Waiter, real time.
 		return w.after
 	}
 	full, _ := a.meter.Room(w.need, real)
-	if s := l.gravest(a, l.seen.at(real), true); s.Cause == 0 || s.Due && full == 0 && !a.waiting.Ahead(turn) {
+	if s := l.gravest(a, l.seen.At(real), true); s.Cause == 0 || s.Due && full == 0 && !a.waiting.Ahead(turn) {
 		return real
 	}
 	return real.Add(min(pollEvery, w.after.Sub(real)))
@@ -74,16 +75,16 @@ func (l *laneState) recovery(a *account, w *want, turn *limit.Waiter, real time.
 // hopeful returns the wants that may be met by the time end. It drops the retry
 // of a lane that has been demoted for longer than tolerated, since that would
 // only add to its load.
-func (b *Board) hopeful(wants []*want, turn *limit.Waiter, t instant, end time.Time, tolerated time.Duration) []*want {
+func (b *Board) hopeful(wants []*want, turn *limit.Waiter, t clock.Instant, end time.Time, tolerated time.Duration) []*want {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(wants), func(w *want) bool {
-		l, a := b.enter(w.lane.id, w.account, t.real)
-		if s := l.gravest(a, t.now, false); w.until == untilRetry && s.Cause != 0 && t.now.Sub(s.Since) > tolerated && (!s.Lone || s.Wait == 0) {
+		l, a := b.enter(w.lane.id, w.account, t.Real)
+		if s := l.gravest(a, t.Now, false); w.until == untilRetry && s.Cause != 0 && t.Now.Sub(s.Since) > tolerated && (!s.Lone || s.Wait == 0) {
 			return true
 		}
-		at, blocked := a.earliest(w, turn, t.real)
-		return at.After(end) || !end.After(t.real) && (blocked || w.until != untilRoom)
+		at, blocked := a.earliest(w, turn, t.Real)
+		return at.After(end) || !end.After(t.Real) && (blocked || w.until != untilRoom)
 	})
 }
 
@@ -95,7 +96,7 @@ func (b *Board) wait(ctx context.Context, wants []*want, turn limit.Waiter, end 
 		if over {
 			return
 		}
-		sleep(ctx, time.Until(next), turn.Wake)
+		clock.Sleep(ctx, time.Until(next), turn.Wake)
 	}
 }
 
@@ -148,15 +149,4 @@ func (b *Board) poll(wants []*want, turn *limit.Waiter, end time.Time, cancelled
 		}
 	}
 	return next, over
-}
-
-// sleep returns after d, or sooner if it is woken or the context ends.
-func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-wake:
-	case <-ctx.Done():
-	}
 }

@@ -44,7 +44,7 @@ func Watch(ctx context.Context, status int, header map[string][]string, body io.
 	c.update(func() {
 		c.failure, c.broken, c.answered = nil, false, true
 		c.bills = append(c.bills, &w.bill)
-		c.clock.Add(1, 0)
+		c.watchdog.Add(1, 0)
 	})
 	return w
 }
@@ -135,7 +135,7 @@ func (w *watched) Read(p []byte) (int, error) {
 // fill reads from the source once, with the call's clock running.
 func (w *watched) fill() int {
 	c := w.call
-	c.update(func() { c.clock.Add(0, 1) })
+	c.update(func() { c.watchdog.Add(0, 1) })
 	n, err := w.source.Read(w.body.Space())
 	progress, cutShort := w.body.Add(n), false
 	if err != nil && w.body.Err() == nil {
@@ -156,7 +156,7 @@ func (w *watched) fill() int {
 	}
 	usage, known := w.body.Bill()
 	c.update(func() {
-		c.clock.Add(0, -1)
+		c.watchdog.Add(0, -1)
 		if w.bill = (bill{usage, known && !cutShort}); progress {
 			c.advance()
 		}
@@ -168,7 +168,7 @@ func (w *watched) fill() int {
 func (w *watched) stopPausing() {
 	if c := w.call; !w.ended.Swap(true) {
 		c.update(func() {
-			c.clock.Add(-1, 0)
+			c.watchdog.Add(-1, 0)
 			c.restartClock()
 		})
 	}

@@ -1,10 +1,10 @@
-// Package watchdog times a call's silence. The caller does the locking.
-package watchdog
+package clock
 
 import "time"
 
 // A Watchdog calls a function when its limit has passed with no Restart. Time
-// does not count while a body is unfinished and no read of one is waiting.
+// does not count while a body is unfinished and no read of one is waiting. The
+// caller does the locking.
 type Watchdog struct {
 	bark          func()
 	timer         *time.Timer
