@@ -2,7 +2,6 @@ package laneres
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,44 +13,7 @@ import (
 	"example.com/laneres/internal/secret"
 )
 
-const (
-	maxLanes  = 1 << 14
-	maxWindow = 1 << 30
-)
-
-// faultError lists faults, each with its lane's ID, or its place if the ID will not do.
-func faultError(faults []lanefile.Fault, lanes []Declaration) error {
-	var errs []error
-	for _, f := range faults[:min(len(faults), lanefile.MaxFaults)] {
-		where := fmt.Sprintf("lane %d", f.Lane+1)
-		if f.Line > 0 {
-			where = fmt.Sprintf("line %d: %s", f.Line, where)
-		}
-		if id := string(lanes[f.Lane].ID); id != "" && f.Field != "id" || f.Problem == repeatedID {
-			where += ` "` + strings.Trim(safe.Shown(id), `"`) + `"`
-		}
-		if f.Field != "" {
-			where += ": " + f.Field
-		}
-		errs = append(errs, errors.New("laneres: "+where+": "+f.Problem))
-	}
-	return errors.Join(errs...)
-}
-
-const (
-	repeatedID = "is used by an earlier lane"
-	pastedKey  = "holds what looks like a key; put the key in your store, and give its name as the credential"
-)
-
-func checkCount(lanes int) error {
-	switch {
-	case lanes == 0:
-		return errors.New("laneres: no lanes are declared")
-	case lanes > maxLanes:
-		return fmt.Errorf("laneres: more than %d lanes, which is the limit", maxLanes)
-	}
-	return nil
-}
+const maxWindow = 1 << 30
 
 // faultsOf returns everything that is wrong with the declarations.
 func faultsOf(lanes []Declaration) (faults []lanefile.Fault) {
@@ -64,7 +26,7 @@ func faultsOf(lanes []Declaration) (faults []lanefile.Fault) {
 		if d.ID == "" {
 			report("id", "is missing")
 		} else if ids[d.ID] {
-			report("id", repeatedID)
+			report("id", lanefile.RepeatedID)
 		}
 		ids[d.ID] = true
 		d.checkNumbers(report)
@@ -121,7 +83,7 @@ func (d *Declaration) checkEmbedding(vectors map[Role]string, report func(field,
 func (d *Declaration) checkForKeys(report func(field, problem string)) {
 	check := func(field string, held bool) {
 		if held {
-			report(field, pastedKey)
+			report(field, lanefile.PastedKey)
 		}
 	}
 	check("id", secret.In(string(d.ID)))
@@ -140,7 +102,7 @@ func (d *Declaration) checkForKeys(report func(field, problem string)) {
 	}
 	slices.Sort(pasted)
 	for _, name := range pasted {
-		report("meta."+safe.Shown(name), pastedKey)
+		report("meta."+safe.Shown(name), lanefile.PastedKey)
 	}
 }
 
@@ -178,11 +140,11 @@ func Parse(data []byte) (*Resolver, error) {
 	}
 	var lanes []Declaration
 	for lane := range file.Lanes() {
-		if lanes = append(lanes, declarationOf(lane)); len(lanes) > maxLanes {
+		if lanes = append(lanes, declarationOf(lane)); len(lanes) > lanefile.MaxLanes {
 			break
 		}
 	}
-	if err := checkCount(len(lanes)); err != nil {
+	if err := lanefile.CheckCount(len(lanes)); err != nil {
 		return nil, err
 	}
 	return build(lanes, file.Faults(faultsOf(lanes)))

@@ -24,7 +24,7 @@ type Resolver struct {
 // Its error lists up to a thousand faults, each with its lane and field, and never repeats
 // a key that was pasted into a declaration.
 func New(lanes ...Declaration) (*Resolver, error) {
-	if err := checkCount(len(lanes)); err != nil {
+	if err := lanefile.CheckCount(len(lanes)); err != nil {
 		return nil, err
 	}
 	return build(lanes, faultsOf(lanes))
@@ -32,7 +32,7 @@ func New(lanes ...Declaration) (*Resolver, error) {
 
 func build(lanes []Declaration, faults []lanefile.Fault) (*Resolver, error) {
 	if len(faults) > 0 {
-		return nil, faultError(faults, lanes)
+		return nil, lanefile.Error(faults, func(i int) string { return string(lanes[i].ID) })
 	}
 	r := &Resolver{lanes: make([]*spec, len(lanes)), byID: make(map[ID]*spec, len(lanes))}
 	holders, embedding := map[CredentialID]*spec{}, map[Role]bool{}

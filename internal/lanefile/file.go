@@ -38,14 +38,6 @@ type place struct {
 	offset int
 }
 
-// A Fault is something wrong with one field of the lane at an index.
-type Fault struct {
-	Lane           int
-	Field, Problem string
-	Line           int // from Faults
-	offset         int
-}
-
 // Open checks a file's size, encoding and syntax, and finds its list of lanes.
 func Open(data []byte) (*File, error) {
 	if len(data) > maxSize {
