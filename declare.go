@@ -52,7 +52,7 @@ func (d *Declaration) checkNumbers(report func(field, problem string)) {
 		}
 	}
 	for i, price := range []float64{d.Price.Input, d.Price.Output, d.Price.CachedInput, d.Price.CacheWrite} {
-		if !validAmount(price) {
+		if !limit.ValidAmount(price) {
 			report("price."+[]string{"input", "output", "cached_input", "cache_write"}[i], "must be finite and not negative")
 		}
 	}

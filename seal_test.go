@@ -140,6 +140,7 @@ func TestImportAllowList(t *testing.T) {
 		"internal/enum":     "safe",
 		"internal/lanefile": "regexp safe scan",
 		"internal/safe":     "text/tabwriter scan secret",
+		"internal/limit":    "sync",
 		"internal/reply":    "scan",
 		"internal/secret":   "scan",
 	}

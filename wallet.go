@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"sync"
 
+	"example.com/laneres/internal/limit"
 	"example.com/laneres/internal/reply"
 	"example.com/laneres/internal/safe"
 )
@@ -25,8 +25,8 @@ type Wallet interface {
 
 // A Cap is a [Wallet] in memory. The zero value allows no spending.
 type Cap struct {
-	mu                 sync.Mutex
-	limit, spent, held float64
+	limit float64
+	fund  limit.Fund
 }
 
 // NewCap returns a Cap of limit. If that is negative or not finite, its Left and
@@ -40,59 +40,33 @@ func (c *Cap) Spent() float64 {
 	if c == nil {
 		return 0
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.spent
+	return c.fund.Spent()
 }
 
 // Left returns the limit less what is spent.
 func (c *Cap) Left(context.Context) (float64, error) {
-	if c == nil || !validAmount(c.limit) {
+	if c == nil || !limit.ValidAmount(c.limit) {
 		return 0, errBadCap
 	}
-	return tidy(c.limit - c.Spent()), nil
+	return limit.Tidy(c.limit - c.Spent()), nil
 }
 
 // Hold sets an amount aside until it is settled. A charge that is negative or
 // not finite counts as the whole amount, and a second settle does nothing.
 func (c *Cap) Hold(_ context.Context, amount float64) (settle func(charge float64), err error) {
-	if c == nil || !validAmount(c.limit) {
+	if c == nil || !limit.ValidAmount(c.limit) {
 		return nil, errBadCap
 	}
-	if !validAmount(amount) {
+	if !limit.ValidAmount(amount) {
 		return nil, fmt.Errorf("laneres: cannot hold %g; an amount is finite and not negative", amount)
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch amount = tidy(amount); {
-	case tidy(c.spent+amount) > c.limit:
+	settle, over := c.fund.Hold(amount, c.limit)
+	if over {
 		return nil, OverCap
-	case tidy(c.spent+c.held+amount) > c.limit:
+	} else if settle == nil {
 		return nil, Busy
 	}
-	c.held = tidy(c.held + amount)
-	settled := false
-	return func(charge float64) {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if !validAmount(charge) {
-			charge = amount
-		}
-		if !settled {
-			settled, c.held, c.spent = true, max(0, tidy(c.held-amount)), tidy(c.spent+charge)
-		}
-	}, nil
-}
-
-func validAmount(amount float64) bool { return amount >= 0 && !math.IsInf(amount, 0) }
-
-// tidy drops the noise of binary fractions, so that a cap of 1 holds a hundred
-// charges of 0.01.
-func tidy(amount float64) float64 {
-	if math.Abs(amount) > 1e6 {
-		return amount
-	}
-	return math.Round(amount*1e12) / 1e12
+	return settle, nil
 }
 
 // charges reports whether a call to the lane has to go through a wallet.
@@ -120,7 +94,7 @@ func (s *selection) affordable(lane *spec) verdict {
 		return walletVerdict(s.left.err, worst)
 	case math.IsNaN(s.left.amount):
 		return walletVerdict(errors.New("laneres: the wallet's Left is not a number"), worst)
-	case tidy(worst) > tidy(s.left.amount):
+	case limit.Tidy(worst) > limit.Tidy(s.left.amount):
 		return refused(OverCap, figures{word: fmt.Sprintf("may cost %.6g, and %.6g is left of the cap", worst, max(0, s.left.amount))})
 	}
 	return verdict{}
