@@ -141,7 +141,7 @@ func TestImportAllowList(t *testing.T) {
 		"internal/lanefile": "regexp safe scan",
 		"internal/safe":     "text/tabwriter scan secret",
 		"internal/limit":    "sync",
-		"internal/reply":    "scan",
+		"internal/reply":    "io scan",
 		"internal/secret":   "scan",
 	}
 	for dir, p := range library() {

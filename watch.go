@@ -73,30 +73,16 @@ func (c *Call) Failure() *Failure {
 }
 
 func (c *Call) watchError(status int, header map[string][]string, body io.ReadCloser) io.ReadCloser {
-	head, err := io.ReadAll(io.LimitReader(body, 1<<20))
-	rest, text := io.Reader(body), head
-	if err != nil {
-		rest = failedReader{err}
-	}
-	if reply.Encoded(header) {
-		text = nil
-	}
-	f := failureOf(status, reply.Check(status, header, text))
+	e, body := reply.Peek(status, header, body)
+	f := failureOf(status, e)
 	// After a good reply, this may be a side request that the callback can do without.
 	c.update(func() {
 		if !c.broken || c.failure.Cause != Declined { // a refusal must not be sent on to another lane
 			c.failure, c.broken = f, c.broken || !c.answered
 		}
 	})
-	return struct {
-		io.Reader
-		io.Closer
-	}{io.MultiReader(bytes.NewReader(head), rest), body}
+	return body
 }
-
-type failedReader struct{ err error }
-
-func (r failedReader) Read([]byte) (int, error) { return 0, r.err }
 
 // A watched is the body of a reply with a good status.
 type watched struct {

@@ -54,7 +54,7 @@ func NewBody(status int, header map[string][]string) *Body {
 	switch kind = strings.TrimSpace(kind); {
 	case status == 204 || status == 205:
 		b.format = nothing
-	case Encoded(header):
+	case encoded(header):
 		b.format = opaque
 	case kind == "text/event-stream":
 		b.declared = events
@@ -70,8 +70,8 @@ func NewBody(status int, header map[string][]string) *Body {
 	return b
 }
 
-// Encoded reports whether a body is still compressed.
-func Encoded(header map[string][]string) bool {
+// encoded reports whether a body is still compressed.
+func encoded(header map[string][]string) bool {
 	encoding := headerValue(header, "Content-Encoding")
 	return encoding != "" && !strings.EqualFold(encoding, "identity")
 }
