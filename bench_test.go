@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"runtime"
 	"testing"
 	"time"
 
@@ -101,4 +102,82 @@ func BenchmarkLanes(b *testing.B) {
 			b.Run(fmt.Sprint(op.name, "/", n), func(b *testing.B) { Repeat(b, 0, op.setUp(n)) })
 		}
 	}
+}
+
+// BenchmarkLoad times a turn, or a Status, as some other part of the load grows.
+func BenchmarkLoad(b *testing.B) {
+	// on returns eight lanes, each with the same change.
+	on := func(change func(*Declaration)) *rig {
+		r := rigOf(numbered(8)...)
+		lanes := plainLanes(numbered(8)...)
+		for i := range lanes {
+			change(&lanes[i])
+		}
+		r.Resolver, r.req.Tokens = resolverOf(lanes...), 1000
+		return r
+	}
+	tenants := func(n int) (r *rig, next func()) {
+		r, name, i := on(func(*Declaration) {}), "", 0
+		r.req.Account = func(Lane) string { return name }
+		next = func() {
+			name, i = fmt.Sprint("tenant-", i%n), i+1
+			r.succeed()
+		}
+		for range n {
+			next()
+		}
+		return r, next
+	}
+	b.Run("Limits", func(b *testing.B) {
+		Repeat(b, 0, on(func(d *Declaration) { d.RPM, d.TPM, d.Parallel = 1<<30, 1<<30, 100 }).succeedWith(Usage{Input: 1}))
+	})
+	b.Run("Weights", func(b *testing.B) { Repeat(b, 0, on(func(d *Declaration) { d.Weight = 1 }).succeed) })
+	b.Run("Wallet", func(b *testing.B) {
+		r := on(func(d *Declaration) { d.Price = Price{Input: 1, Output: 2} })
+		r.req.Wallet = NewCap(1e12)
+		Repeat(b, 0, r.succeed)
+	})
+	for _, n := range []int{1000, 10_000} {
+		b.Run(fmt.Sprint("Accounts/", n), func(b *testing.B) {
+			_, next := tenants(n)
+			Repeat(b, 0, next)
+		})
+		b.Run(fmt.Sprint("Status/", n), func(b *testing.B) {
+			r, _ := tenants(n)
+			Repeat(b, 0, func() { Equal(b, "rows", len(r.req.Board.Status()), n) })
+		})
+		b.Run(fmt.Sprint("FullQueue/", n), func(b *testing.B) {
+			r := on(func(d *Declaration) { d.Parallel = 1 })
+			r.req.Patience = time.Minute
+			crowd(b, n, func() {
+				Must(r.serve(func(context.Context, *Call) error {
+					runtime.Gosched() // so that the others find the lane busy
+					return nil
+				}))
+			})
+		})
+	}
+	for _, n := range []int{64, 640} {
+		b.Run(fmt.Sprint("Goroutines/", n), func(b *testing.B) { crowd(b, n, service(8, 0, 0).succeed) })
+	}
+}
+
+func (r *rig) succeedWith(u Usage) func() {
+	return func() {
+		Must(r.serve(func(_ context.Context, c *Call) error {
+			c.Used(u)
+			return nil
+		}))
+	}
+}
+
+// crowd times a function that about n goroutines call at once.
+func crowd(b *testing.B, n int, run func()) {
+	b.ReportAllocs()
+	b.SetParallelism(n / runtime.GOMAXPROCS(0))
+	b.RunParallel(func(pb *testing.PB) {
+		for pb.Next() {
+			run()
+		}
+	})
 }
