@@ -1,6 +1,6 @@
-// Command mutate makes small wrong edits to the package, one at a time, and lists
-// those that no test notices. It forces each condition, moves each comparison's
-// boundary, and drops each assignment and call. It changes no file.
+// Command mutate makes small wrong edits to the engine, one at a time, and lists those
+// that no test of the root package notices. It forces each condition, moves each
+// comparison's boundary, and drops each assignment and call. It changes no file.
 //
 //	go -C testdata/mutate run . [PATTERN]
 //
@@ -25,10 +25,13 @@ import (
 )
 
 const (
-	slowTests = "TestFaultTable|TestProperties|TestEachPropertyCanFail|TestConcurrent|TestTruthTable|TestAHugeBody|TestLimits"
+	slowTests = "TestProperties|CanFail$|Storm$|TestConcurrent|TestTruthTable|TestIdleAccounts|TestLimits$|TestTransportOnReal|TestASlowEqual"
 	// These read the source on disk, where the edits are not.
 	blindTests = "TestTheDocs|TestForgeries|TestLaw|TestImport|TestNoGoroutines|TestNoProvider"
 )
+
+// engine lists the folders whose code is edited.
+var engine = []string{".", "internal/breaker", "internal/clock", "internal/limit"}
 
 func main() {
 	if err := run(strings.Join(os.Args[1:], "|")); err != nil {
@@ -76,19 +79,24 @@ func run(pattern string) error {
 
 // compile builds the package's tests once, with every edit planted in them.
 func compile(root, dir, tests string) (edits []string, err error) {
-	pkg, err := build.ImportDir(root, 0)
-	if err != nil {
-		return nil, err
-	}
-	sources, overlay := map[string]string{"mutant.go": switchSource}, map[string]string{}
-	for _, name := range pkg.GoFiles {
-		if sources[name], err = plant(filepath.Join(root, name), &edits); err != nil {
+	sources, overlay := map[string]string{}, map[string]string{}
+	for _, folder := range engine {
+		pkg, err := build.ImportDir(filepath.Join(root, folder), 0)
+		if err != nil {
 			return nil, err
+		}
+		sources[filepath.Join(folder, "mutant.go")] = "package " + pkg.Name + switchSource
+		for _, name := range pkg.GoFiles {
+			name = filepath.Join(folder, name)
+			if sources[name], err = plant(root, name, &edits); err != nil {
+				return nil, err
+			}
 		}
 	}
 	for name, source := range sources {
-		overlay[filepath.Join(root, name)] = filepath.Join(dir, name)
-		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), []byte(source), 0o600))
+		planted := filepath.Join(dir, strconv.Itoa(len(overlay))+".go")
+		overlay[filepath.Join(root, name)] = planted
+		err = errors.Join(err, os.WriteFile(planted, []byte(source), 0o600))
 	}
 	list, listErr := json.Marshal(struct{ Replace map[string]string }{overlay})
 	listFile := filepath.Join(dir, "overlay.json")

@@ -11,8 +11,8 @@ import (
 	"strings"
 )
 
-// switchSource is added to the package. It turns on the edit that MUTANT names.
-const switchSource = `package laneres
+// switchSource is added to each package. It turns on the edit that MUTANT names.
+const switchSource = `
 import ("os"; "strconv")
 var mutant, _ = strconv.Atoi(os.Getenv("MUTANT"))
 `
@@ -30,13 +30,13 @@ type insert struct {
 	text   string
 }
 
-func plant(path string, edits *[]string) (string, error) {
-	source, err := os.ReadFile(path)
+func plant(root, name string, edits *[]string) (string, error) {
+	source, err := os.ReadFile(filepath.Join(root, name))
 	if err != nil {
 		return "", err
 	}
 	files := token.NewFileSet()
-	tree, err := parser.ParseFile(files, filepath.Base(path), source, 0)
+	tree, err := parser.ParseFile(files, name, source, 0)
 	if err != nil {
 		return "", err
 	}
