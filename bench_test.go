@@ -144,7 +144,7 @@ func BenchmarkLoad(b *testing.B) {
 		})
 		b.Run(fmt.Sprint("Status/", n), func(b *testing.B) {
 			r, _ := tenants(n)
-			Repeat(b, 0, func() { Equal(b, "rows", len(r.req.Board.Status()), n) })
+			Repeat(b, 0, func() { _ = r.req.Board.Status()[n-1] })
 		})
 		b.Run(fmt.Sprint("FullQueue/", n), func(b *testing.B) {
 			r := on(func(d *Declaration) { d.Parallel = 1 })

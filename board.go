@@ -170,17 +170,17 @@ func (b *Board) enter(id ID, name string, real time.Time) (*laneState, *account)
 }
 
 // sweep forgets idle accounts, once a minute or when their number has doubled.
-// A Board that is not crowded keeps them for an hour, for the sake of Status.
+// For the sake of Status, it keeps them for an hour, or a minute if it is crowded.
 func (b *Board) sweep(real time.Time) {
 	const crowd = 10_000
 	if real.Sub(b.sweptAt) < time.Minute && b.accounts < max(2*b.swept, crowd) {
 		return
 	}
-	crowded := b.accounts >= crowd
+	crowded, flooded := b.accounts >= crowd, b.accounts >= 10*crowd
 	for id, l := range b.lanes {
 		for key, a := range l.accounts {
 			idle := real.Sub(a.usedAt)
-			spare := (idle >= 10*time.Minute || a.breaker.Last() == 0) && a.meter.Idle(real)
+			spare := (idle >= 10*time.Minute || a.breaker.Last() == 0 && (idle >= time.Minute || flooded)) && a.meter.Idle(real)
 			if a.meter.InFlight+a.waiters()+a.watching.Len() == 0 && (idle >= time.Hour || crowded && spare) {
 				delete(l.accounts, key)
 				b.accounts--

@@ -283,6 +283,22 @@ func TestIdleAccountsAreForgotten(t *testing.T) {
 	})
 }
 
+func TestACrowdedBoardShowsTheAccountsInUse(t *testing.T) {
+	onLimits(t, Declaration{}, nil, func(t *testing.T, r *rig) {
+		use := func(accounts int) int {
+			for i := range accounts {
+				r.req.Account = func(Lane) string { return strconv.Itoa(i) }
+				r.play(script{})
+			}
+			return len(r.req.Board.Status())
+		}
+		Equal(t, "just used", use(10_000), 10_000)
+		time.Sleep(time.Minute)
+		Equal(t, "a minute later", use(0), 0)
+		Equal(t, "a flood is not kept", use(200_000) < 100_000, true)
+	})
+}
+
 func heapInUse() int64 {
 	var m runtime.MemStats
 	runtime.GC()
