@@ -1,6 +1,5 @@
-// Package laneres decides which model provider serves a request. The answer is
-// a [Decision] that carries its own token [Budget], or a [Refusal] with one
-// remedy.
+// Package laneres picks the model provider that serves a request, moves to the
+// next when a call fails, and keeps to rate limits and spend caps.
 //
 //	lanes, err := laneres.New(
 //		laneres.Declaration{ID: "local", Cost: laneres.Free, Local: true, Window: 4096, Reserve: 1100},
@@ -10,67 +9,46 @@
 //		log.Fatal(err)
 //	}
 //	decision, err := lanes.Resolve(context.Background(), laneres.Request{Role: "chat", Tokens: 2000})
-//	if err != nil {
-//		log.Fatal(err)
-//	}
-//	fmt.Println(decision)
 //
-// That elects the local lane, since nobody has agreed to pay for the other.
+// That picks the local lane, since nobody has agreed to pay for the other.
 //
 // # Lanes and gates
 //
 // A lane is one model at one provider, reached with one key. Declare lanes with
 // [New], or in a JSON file with [Parse]. A [Request] describes the work and what
-// the caller knows right now, and the first lane to pass five gates serves it:
+// the caller knows right now. The first lane to pass five checks, or gates, serves:
 //
 //  1. configured: it has the role, the features, the quality and the room
-//  2. permitted: the user has consented, and the caller's policy agrees
+//  2. permitted: the user's [Consent], the caller's policy and the [Wallet] allow it
 //  3. credentialed: its key is authorized
 //  4. constructible: the caller can build its client
-//  5. healthy: it is not known to be failing
+//  5. healthy: it is not known to be failing or busy
 //
-// A gate only narrows, and a refused lane meets no later gate. [Work] and
-// Request.Prefer set the order of the lanes, and never admit one.
+// [Resolver.Resolve] returns a [Decision], or a [Refusal] that names a lane, a
+// [Reason] and a [Remedy]. Size the prompt by the decision's [Budget]: there is no
+// other way to learn a lane's window, so a prompt cannot be sized for one lane and
+// sent to another. [Decision.Skipped] lists the lanes that were passed over.
 //
-// # Four ways to ask
+// # Calling and failing over
 //
-// [Resolver.Resolve] decides. [Resolver.Serve] decides, calls back, and fails
-// over. [Resolver.Name] forecasts the lane for a status line, and
-// [Resolver.Explain] reports on every lane; these two never read a key, so they
-// never raise a password prompt. All four share one walk through the gates.
+// [Resolver.Serve] runs one turn: it decides, calls back, and calls back with the
+// next lane if that one fails. In the callback, read the provider's reply through
+// [Watch], and wrap a network error with [Transport]. Call [Call.Commit] before
+// output reaches the user, so that two answers are never spliced. The [Receipt]
+// lists the calls and their charges, and [HTTPStatus] maps an error for a client.
 //
 // # Consent and keys
 //
 // Any lane that is paid or remote needs [Consent], and having a key is not
 // consent. The package never receives a key. It asks the caller's [Credentials]
-// about one by name, and only for a lane that is permitted. [FindPlaintext]
-// finds the keys that are lying outside the store.
+// about one by name, and only for a lane that is permitted. [Resolver.Name] and
+// [Resolver.Explain] forecast without reading a key, so they never raise a
+// password prompt. [FindPlaintext] finds keys that are lying outside the store.
 //
-// # Budgets
+// # Health, limits and money
 //
-// Size the prompt by the decision's budget: there is no other way to learn a
-// lane's window, so a prompt cannot be sized for one lane and sent to another.
-// [Budget.Admit] checks that at the point of spending. [Decision.Narrow] lowers
-// a budget when the provider states an overflow, and on no other evidence.
-//
-// # Refusals
-//
-// A [Refusal] names a lane, a [Reason] and a [Remedy], in a sentence that is fit
-// to show to a user. Test for a reason with [errors.Is], and answer an HTTP
-// client with [HTTPStatus]. A decision lists the lanes that it passed over in
-// [Decision.Skipped], so no fallback is silent.
-//
-// # Failing over
-//
-// In a Serve callback, turn the provider's reply into a [Failure] with
-// [CheckReply], and a network error with [Transport]. Its [Cause] tells Serve
-// whether another lane may do better. Call [Call.Commit] before output reaches
-// the user, so that two answers are never spliced. The [Receipt] names the lane
-// that really answered.
-//
-// # Memory
-//
-// A [Resolver] is immutable. To have later turns avoid a failing lane, pass the
-// same [Board] in each request. The package does no I/O, and leaves nothing
+// A [Resolver] is immutable. Pass the same [Board] in every request, and turns
+// avoid a failing lane and keep to each lane's declared limits. Pass a [Wallet],
+// such as a [Cap], to limit spending. The package does no I/O, and leaves nothing
 // running.
 package laneres

@@ -1,8 +1,12 @@
 package laneres_test
 
 import (
+	"encoding/json"
 	"fmt"
+	"io"
 	"io/fs"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -39,16 +43,30 @@ func eachBlock(t *testing.T, language string, visit func(page, block, output str
 	Equal(t, "there is a block of "+language, found, true)
 }
 
-// A snippet is a whole program, which is run, or a part of an Example function.
+// A snippet is a whole program, which is run with every URL pointed at a mock, or
+// a part of an Example function.
 func TestTheDocsGoCompiles(t *testing.T) {
 	t.Parallel()
 	squeezed := func(code string) string { return strings.Join(strings.Fields(code), " ") }
 	examples := squeezed(string(Must(os.ReadFile("example_test.go"))))
+	providers := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch w.Header().Set("Content-Type", "application/json"); {
+		case !strings.HasSuffix(r.URL.Path, "/v1/chat/completions") || !json.Valid(Must(io.ReadAll(r.Body))):
+			w.WriteHeader(http.StatusBadRequest)
+		case strings.Contains(r.URL.Path, ".example/"):
+			w.WriteHeader(http.StatusTooManyRequests)
+		default:
+			Must(io.WriteString(w, `{"choices": [{"message": {"content": "Hello!"}, "finish_reason": "stop"}]}`))
+		}
+	}))
+	defer providers.Close()
 	check := func(page, code, output string) {
 		if !strings.HasPrefix(code, "package main\n") {
 			Equal(t, fmt.Sprintf("%s: example_test.go holds\n%s", page, code), strings.Contains(examples, squeezed(code)), true)
 			return
 		}
+		code = regexp.MustCompile(`https?://`).ReplaceAllString(code, providers.URL+"/")
+		code = strings.ReplaceAll(code, "os.Getenv(", `os.Getenv("MADE_UP_"+`) // never a key of this machine's
 		got, err := goCommand(outsideModule(t, map[string]string{"main.go": code}), "run", ".")
 		Equal(t, page+": error", err, nil)
 		Equal(t, page+": output", got, output)

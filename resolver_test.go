@@ -60,7 +60,7 @@ func TestAnEndedContextIsNoRefusal(t *testing.T) {
 			cancel()
 			return ctx.Err()
 		}
-		for range 2 { // it ends within the first walk, and before the second
+		for range 2 { // it ends within the first pass, and before the second
 			Equal(t, name, call(ctx, resolverOf(local, hosted), req), context.Canceled)
 		}
 		Equal(t, name+": lanes asked about", asked, 1)

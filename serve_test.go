@@ -268,7 +268,7 @@ func TestTinyWaitsUseUpThePatience(t *testing.T) {
 		req := Request{Tokens: 1, Now: at(noon), Patience: 50 * time.Millisecond, MaxAttempts: 1000}
 		req.Health = func(ID) Health { asked++; return Down(Overloaded, noon.Add(time.Nanosecond)) }
 		wantIs(t, errorOf(resolverOf(local).Serve(background, req, script{}.callback())), Overloaded)
-		Equal(t, "walks", asked, 51)
+		Equal(t, "passes", asked, 51)
 	})
 }
 
