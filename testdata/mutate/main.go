@@ -2,7 +2,7 @@
 // that no test of the root package notices. It forces each condition, moves each
 // comparison's boundary, and drops each assignment and call. It changes no file.
 //
-//	go -C testdata/mutate run . [PATTERN]
+//	go -C testdata/mutate run . [-quick] [PATTERN]
 //
 // The pattern selects edits by their description, such as "^gates.go".
 package main
@@ -10,6 +10,7 @@ package main
 import (
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"go/build"
 	"log"
@@ -33,8 +34,11 @@ const (
 // engine lists the folders whose code is edited.
 var engine = []string{".", "internal/breaker", "internal/clock", "internal/limit"}
 
+var quick = flag.Bool("quick", false, "leave out the slow tests, so that more edits survive")
+
 func main() {
-	if err := run(strings.Join(os.Args[1:], "|")); err != nil {
+	flag.Parse()
+	if err := run(strings.Join(flag.Args(), "|")); err != nil {
 		log.Fatal(err)
 	}
 }
@@ -112,13 +116,16 @@ func compile(root, dir, tests string) (edits []string, err error) {
 // end, so both time and memory are limited.
 func test(root, tests string, mutant int) error {
 	for _, flags := range [][]string{
-		{"-test.timeout=6s", "-test.skip=" + slowTests + "|" + blindTests},
+		{"-test.timeout=3s", "-test.skip=" + slowTests + "|" + blindTests},
 		{"-test.timeout=60s", "-test.run=" + slowTests},
 	} {
 		cmd := exec.Command("sh", append([]string{"-c", `ulimit -d 2000000; exec "$0" -test.failfast "$@"`, tests}, flags...)...)
 		cmd.Dir, cmd.Env = root, append(os.Environ(), "MUTANT="+strconv.Itoa(mutant))
 		if out, err := cmd.CombinedOutput(); err != nil {
 			return fmt.Errorf("%w\n%s", err, out)
+		}
+		if *quick {
+			break
 		}
 	}
 	return nil
