@@ -486,3 +486,96 @@ func TestResettingOneAccountIgnoresOnlyItsOwnCalls(t *testing.T) {
 		})
 	}
 }
+
+func TestResetForgetsEveryKindOfEvidence(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, _ func(error)) {
+		slow := r.start()
+		time.Sleep(time.Second)
+		slow(nil)
+		late := r.start()
+		r.failuresToDemote(Overloaded)
+		r.req.Board.Reset("a")
+		late(overflow(3000, 2000))
+		row := r.row("a")
+		Equal(t, "row", fmt.Sprint(row.Refusal == nil, row.LastFailure, row.StatedWindow), "true none 0")
+		Equal(t, "the usual time", r.req.Board.Status()[0].FirstOutput, 0)
+	})
+}
+
+func TestAnOutageIsKnownToANewAccount(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, _ func(error)) {
+		r.failuresToDemote(Overloaded)
+		r.req.Account = func(Lane) string { return "new" }
+		Equal(t, "name", r.name(), "b")
+		r.req.Board.Reset("a")
+		Equal(t, "and so is its end", r.name(), "a")
+	})
+}
+
+func TestOnlyACallToALaneThatIsStillDemotedIsALastResort(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+		fail(Unauthorized)
+		receipt := Must(r.serve(script{"b": {Invalid}}.callback()))
+		Equal(t, "calls", called(receipt), "b a")
+		Equal(t, "demoted", receipt.Attempts[1].Decision.LastResort(), true)
+
+		r.req.Board = new(Board)
+		fail(Unauthorized)
+		receipt = Must(r.serve(func(_ context.Context, c *Call) error {
+			r.req.Board.Reset("a")
+			return map[ID]error{"b": Invalid}[c.Lane().ID()]
+		}))
+		Equal(t, "recovered", receipt.Attempts[1].Decision.LastResort(), false)
+	})
+}
+
+func TestAProbeWaitsForEveryBreaker(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+		fail(Unauthorized)
+		r.req.Account = func(Lane) string { return "other" }
+		r.failuresToDemote(Overloaded) // whose first probe is due at once
+		r.req.Account = nil
+		Equal(t, "calls", r.play(script{}), "b")
+	})
+}
+
+func TestABanOutranksADemotion(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+		fail(Unauthorized)
+		r.req.Configured = Only("a")
+		for range 3 {
+			fail(&Failure{Cause: Overloaded, RetryAfter: time.Minute})
+		}
+		Equal(t, "row", fmt.Sprint(r.row("a").Refusal.Reason, r.demotion("a")), "unhealthy overloaded")
+	})
+}
+
+func TestARejectionThatNobodyConfirmsBreaksNoRun(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+		fail(RateLimited)
+		r.play(script{"a": {Invalid}, "b": {Invalid}})
+		Equal(t, "more failures", r.failuresToDemote(RateLimited), 2)
+	})
+}
+
+func TestAHangingProbeLeavesNoTimeToALaneThatCannotServe(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lanes := plainLanes("a", "remote", "small")
+		lanes[1].Local, lanes[2].Window = false, 1001
+		r := &rig{resolverOf(lanes...), Request{Tokens: 1000, Board: new(Board), Patience: -1}}
+		r.failuresToDemote(TooSlow)
+		ctx, cancel := context.WithTimeout(background, time.Minute)
+		defer cancel()
+		receipt, _ := r.Serve(ctx, r.req, func(ctx context.Context, _ *Call) error { return hang(ctx) })
+		Equal(t, "took", receipt.Attempts[0].Took, time.Minute)
+	})
+}
+
+func TestACancelledCallIsNoHang(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, _ func(error)) {
+		ctx, cancel := context.WithCancel(background)
+		time.AfterFunc(time.Minute, cancel)
+		wantIs(t, errorOf(r.Serve(ctx, r.req, func(ctx context.Context, _ *Call) error { return hang(ctx) })), context.Canceled)
+		r.wantNoBlame(t)
+	})
+}

@@ -2,6 +2,7 @@ package laneres_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"runtime"
@@ -283,20 +284,119 @@ func TestIdleAccountsAreForgotten(t *testing.T) {
 	})
 }
 
-func TestACrowdedBoardShowsTheAccountsInUse(t *testing.T) {
+// use serves one turn for each of n accounts, and returns how many the Board has.
+func (r *rig) use(prefix string, n int, s script) int {
+	for i := range n {
+		r.req.Account = func(Lane) string { return prefix + strconv.Itoa(i) }
+		r.play(s)
+	}
+	return len(r.req.Board.Status())
+}
+
+func TestWhichAccountsABoardKeeps(t *testing.T) {
 	onLimits(t, Declaration{}, nil, func(t *testing.T, r *rig) {
-		use := func(accounts int) int {
-			for i := range accounts {
-				r.req.Account = func(Lane) string { return strconv.Itoa(i) }
-				r.play(script{})
-			}
-			return len(r.req.Board.Status())
+		after := func(d time.Duration) int {
+			time.Sleep(d)
+			return r.use("", 0, nil)
 		}
-		Equal(t, "just used", use(10_000), 10_000)
-		time.Sleep(time.Minute)
-		Equal(t, "a minute later", use(0), 0)
-		Equal(t, "a flood is not kept", use(200_000) < 100_000, true)
+		r.req.Patience = -1
+		working := r.start()
+		r.use("few", 1, nil)
+		Equal(t, "uncrowded", after(59*time.Minute), 2)
+		Equal(t, "after an hour, one with a call under way", after(time.Minute), 1)
+		working(nil)
+
+		r.use("bad key", 10_000, script{"a": {Unauthorized}})
+		r.use("429", 1, script{"a": {RateLimited}})
+		r.use("429", 1, nil)
+		after(30 * time.Second)
+		r.use("lately", 1, nil)
+		Equal(t, "crowded: those that failed, are paced or were used lately", after(30*time.Second), 10_002)
+		Equal(t, "and then none", after(9*time.Minute), 0)
 	})
+}
+
+func TestIdleAccountsInAFloodGoAtOnce(t *testing.T) {
+	onLimits(t, Declaration{}, nil, func(t *testing.T, r *rig) {
+		Equal(t, "fewer than 100,000 are kept", r.use("", 200_000, nil) < 100_000, true)
+	})
+}
+
+func TestAProbeWaitsForRoom(t *testing.T) {
+	onLimits(t, Declaration{Parallel: 1}, []ID{"b"}, func(t *testing.T, r *rig) {
+		r.failuresToDemote(TooSlow)
+		defer r.start()(nil)
+		time.Sleep(time.Minute)
+		for range 20 {
+			receipt := Must(r.serve(script{}.callback()))
+			Equal(t, "skipped", summary(receipt.Attempts[0].Decision.Skipped()), "a:demoted")
+		}
+	})
+}
+
+func TestABusyLaneOfALaterRankWasNotSkipped(t *testing.T) {
+	onLimits(t, Declaration{Parallel: 1}, []ID{"b"}, func(t *testing.T, r *rig) {
+		defer r.start()(nil)
+		r.req.Prefer = []ID{"b"}
+		receipt := Must(r.serve(script{"b": {Overloaded, nil}}.callback()))
+		Equal(t, "calls", called(receipt), "b b")
+		Equal(t, "skipped", summary(receipt.Attempts[1].Decision.Skipped()), "")
+	})
+}
+
+func TestASecondSpendAddsOnlyWhatIsNew(t *testing.T) {
+	onLimits(t, Declaration{TPM: 10_000}, nil, func(t *testing.T, r *rig) {
+		Must(r.serve(func(_ context.Context, c *Call) error {
+			defer c.Used(Usage{Input: 2000})
+			return errors.Join(c.Spend(5000), c.Spend(8000))
+		}))
+		r.req.Patience, r.req.Tokens = -1, 7001
+		Equal(t, "with its reserve, too much", r.play(script{}), "")
+		r.req.Tokens = 7000
+		Equal(t, "just enough", r.play(script{}), "a")
+		r.req.Tokens = 1
+		Equal(t, "and no more", r.play(script{}), "")
+	})
+}
+
+func TestOnlyAnEqualThatCouldServeSetsThePace(t *testing.T) {
+	for name, bar := range map[string]func(*rig){
+		"it could":   func(*rig) {},
+		"no consent": func(r *rig) { r.req.Consent = Consent{} },
+		"too small":  func(r *rig) { r.req.Tokens = 5000 },
+		"down": func(r *rig) {
+			r.req.Prefer = []ID{"quick"}
+			for range 3 {
+				r.play(script{"quick": {TooSlow}, "slow": {Invalid}, "new": {Invalid}})
+			}
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			lanes := plainLanes("slow", "quick", "new")
+			lanes[0].Weight, lanes[1].Weight, lanes[2].Weight, lanes[1].Local, lanes[1].Window = 1, 1, 1, false, 4000
+			r := &rig{resolverOf(lanes...), Request{Tokens: 1000, Board: new(Board), Consent: Granted(), Patience: -1}}
+			takes := map[ID]time.Duration{"slow": time.Second, "quick": time.Millisecond}
+			turn := func() ID {
+				return Must(r.serve(func(_ context.Context, c *Call) error {
+					time.Sleep(takes[c.Lane().ID()])
+					return nil
+				})).Attempts[0].Decision.Lane().ID()
+			}
+			for id := range takes {
+				r.req.Prefer = []ID{id}
+				turn()
+			}
+			bar(r)
+			r.req.Prefer, r.req.Configured = nil, Only("slow", "new")
+			slow := 0
+			for range 200 {
+				if turn() == "slow" {
+					slow++
+				}
+			}
+			Equal(t, name+": the slow lane keeps its share", slow > 40, name != "it could")
+		})
+	}
 }
 
 func heapInUse() int64 {

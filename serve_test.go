@@ -597,3 +597,31 @@ func TestACancellationEndsThePause(t *testing.T) {
 		Equal(t, "error", errorOf(resolverOf(local).Serve(ctx, req, script{}.callback())), context.Canceled)
 	})
 }
+
+func TestATurnReadsAKeyOnceThoughItComesBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := &spyStore{states: CredentialMap{"api.key": CredentialAuthorized, "other.key": CredentialAuthorized}}
+		other := with(hosted, func(d *Declaration) { d.ID, d.Credential = "other", "other.key" })
+		r := &rig{resolverOf(hosted, other), Request{Tokens: 1, Consent: Granted(), Credentials: store}}
+		Equal(t, "calls", r.play(script{"hosted": {Overloaded, nil}, "other": {Invalid}}), "hosted other hosted")
+		Equal(t, "read", fmt.Sprint(store.read), "[api.key other.key]")
+	})
+}
+
+func TestAnInnerTurnsAnswerPassesThrough(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		declined := errorOf(rigOf("inner").serve(script{"inner": {Declined}}.callback()))
+		r := rigOf("a", "b")
+		r.req.Timeout = time.Second
+		for name, before := range map[string]time.Duration{"a failed reply": 0, "a timeout": time.Minute} {
+			receipt, err := r.serve(func(ctx context.Context, _ *Call) error {
+				get(ctx, 429, "")
+				time.Sleep(before)
+				return declined
+			})
+			Equal(t, "after "+name, fmt.Sprint(receipt, " ", err == declined), "a (abandoned) true")
+		}
+		skip := Skip(Overloaded)
+		Equal(t, "and Transport keeps a Skip", Transport(skip), skip)
+	})
+}

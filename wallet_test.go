@@ -215,3 +215,36 @@ func TestAProbeIsNotUsedUpWithoutACall(t *testing.T) {
 		Equal(t, "calls", broke.play(script{})+r.play(script{}), "ba")
 	})
 }
+
+func TestTheEdgesOfACap(t *testing.T) {
+	wantError(t, errorOf(NewCap(-1).Left(background)), "not negative")
+	wantError(t, errorOf((*Cap)(nil).Hold(background, 1)), "needs a limit")
+	onWallet(t, 7, func(t *testing.T, r *rig, _ *spyWallet) { Equal(t, "an exact fit", r.play(script{}), "a") })
+}
+
+func TestAHoldThatOutlastsItsCallIsReleased(t *testing.T) {
+	onWallet(t, 100, func(t *testing.T, r *rig, w *spyWallet) {
+		spent := make(chan error)
+		Must(r.serve(func(_ context.Context, c *Call) error {
+			w.onHold = func() error {
+				time.Sleep(time.Second)
+				return nil
+			}
+			go func() { spent <- c.Spend(2000) }()
+			synctest.Wait()
+			return nil
+		}))
+		wantError(t, <-spent, "has returned")
+		Equal(t, "the rest of the cap is free", errorOf(w.Cap.Hold(background, 93)), nil)
+	})
+}
+
+func TestASlowWalletIsNotTheLanesTime(t *testing.T) {
+	onWallet(t, 100, func(t *testing.T, r *rig, w *spyWallet) {
+		w.onHold = func() error {
+			time.Sleep(time.Second)
+			return nil
+		}
+		Equal(t, "took", Must(r.serve(script{}.callback())).Attempts[0].Took, 0)
+	})
+}

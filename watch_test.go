@@ -215,3 +215,14 @@ func TestTheClockRunsAgainAfterAWholeDocument(t *testing.T) {
 		Equal(t, "took", receipt.Attempts[0].Took, time.Second)
 	})
 }
+
+func TestABrokenConnectionIsUnreachableUnlessTheCallerLeft(t *testing.T) {
+	cancelled, cancel := context.WithCancel(background)
+	cancel()
+	for ctx, want := range map[context.Context]bool{background: true, cancelled: false} {
+		body := io.NopCloser(io.MultiReader(strings.NewReader(word), iotest.ErrReader(errOwn)))
+		_, err := io.ReadAll(Watch(ctx, 200, nil, body))
+		wantIs(t, err, errOwn)
+		Equal(t, "unreachable", errors.Is(err, Unreachable), want)
+	}
+}

@@ -26,7 +26,7 @@ import (
 )
 
 const (
-	slowTests = "TestProperties|CanFail$|Storm$|TestConcurrent|TestTruthTable|TestIdleAccounts|TestACrowded|TestLimits$|TestTransportOnReal|TestASlowEqual"
+	slowTests = "TestProperties|CanFail$|Storm$|TestConcurrent|TestTruthTable|TestIdleAccounts|TestLimits$|TestASlowEqual"
 	// These read the source on disk, where the edits are not.
 	blindTests = "TestTheDocs|TestForgeries|TestLaw|TestImport|TestNoGoroutines|TestNoProvider"
 )
