@@ -1,5 +1,5 @@
 // Command mutate makes small wrong edits to the engine, one at a time, and lists those
-// that no test of the root package notices. It forces each condition, moves each
+// that none of its tests notices. It forces each condition, moves each
 // comparison's boundary, and drops each assignment and call. It changes no file.
 //
 //	go -C testdata/mutate run . [-quick] [PATTERN]
@@ -32,7 +32,7 @@ const (
 )
 
 // engine lists the folders whose code is edited.
-var engine = []string{".", "internal/breaker", "internal/clock", "internal/limit"}
+var engine = []string{".", "./internal/breaker", "./internal/clock", "./internal/limit"}
 
 var quick = flag.Bool("quick", false, "leave out the slow tests, so that more edits survive")
 
@@ -107,7 +107,7 @@ func compile(root, dir, tests string) (edits []string, err error) {
 	if err := errors.Join(err, listErr, os.WriteFile(listFile, list, 0o600)); err != nil {
 		return nil, err
 	}
-	cmd := exec.Command("go", "test", "-c", "-vet=off", "-overlay", listFile, "-o", tests)
+	cmd := exec.Command("go", append([]string{"test", "-c", "-vet=off", "-overlay", listFile, "-o", tests + "/"}, engine...)...)
 	cmd.Dir, cmd.Stderr = root, os.Stderr
 	return edits, cmd.Run()
 }
@@ -119,7 +119,7 @@ func test(root, tests string, mutant int) error {
 		{"-test.timeout=3s", "-test.skip=" + slowTests + "|" + blindTests},
 		{"-test.timeout=60s", "-test.run=" + slowTests},
 	} {
-		cmd := exec.Command("sh", append([]string{"-c", `ulimit -d 2000000; exec "$0" -test.failfast "$@"`, tests}, flags...)...)
+		cmd := exec.Command("sh", append([]string{"-c", `ulimit -d 2000000; for t in "$0"/*; do "$t" -test.failfast "$@" || exit; done`, tests}, flags...)...)
 		cmd.Dir, cmd.Env = root, append(os.Environ(), "MUTANT="+strconv.Itoa(mutant))
 		if out, err := cmd.CombinedOutput(); err != nil {
 			return fmt.Errorf("%w\n%s", err, out)

@@ -1,0 +1,92 @@
+package limit
+
+import (
+	"testing"
+	"time"
+
+	. "example.com/laneres/internal/testkit"
+)
+
+var noon = time.Date(2030, 1, 2, 12, 0, 0, 0, time.UTC)
+
+func at(d time.Duration) time.Time { return noon.Add(d) }
+
+func (m *Meter) call(n Need, now time.Time) Entry {
+	m.Take(n, now)
+	defer m.End()
+	return m.Start(n, now)
+}
+
+// waitFor returns how long after noon the meter has room.
+func (m *Meter) waitFor(n Need, now time.Time) time.Duration {
+	_, room := m.Room(n, now)
+	return room.Sub(noon)
+}
+
+func TestAMinuteIsGivenBackAsItWasCounted(t *testing.T) {
+	var m Meter
+	tokens := func(n int) Need { return Limits{TPM: 100}.Need(n, 0, false) }
+	m.Recount(m.call(tokens(90), noon), tokens(90), 10, noon)
+	late := m.call(tokens(50), at(30*time.Second))
+	Equal(t, "50 more", m.waitFor(tokens(50), at(30*time.Second)), time.Minute)
+	Equal(t, "51 more", m.waitFor(tokens(51), at(time.Minute)), 90*time.Second)
+
+	m.Recount(late, tokens(50), 20, at(2*time.Minute))
+	m.call(tokens(100), at(2*time.Minute))
+	Equal(t, "nothing comes back after its minute", m.waitFor(tokens(1), at(2*time.Minute)), 3*time.Minute)
+}
+
+func TestACallThatHasNotStartedHoldsItsPlace(t *testing.T) {
+	var m Meter
+	need := Limits{RPM: 1, Parallel: 1}.Need(1, 1, false)
+	m.Take(need, noon)
+	full, room := m.Room(need, at(time.Hour))
+	Equal(t, "the limit that takes longest", full, Calls)
+	Equal(t, "room", room, at(time.Hour+time.Minute))
+	Equal(t, "idle", m.Idle(at(time.Hour)), false)
+}
+
+func TestAMeterIsIdleWhenItSaysNothing(t *testing.T) {
+	for want, use := range map[time.Duration]func(*Meter){
+		time.Minute:      func(m *Meter) { m.call(Limits{RPM: 9}.Need(1, 1, false), noon) },
+		2 * time.Minute:  func(m *Meter) { m.call(Limits{TPM: 9}.Need(1, 1, false), at(time.Minute)) },
+		10 * time.Minute: func(m *Meter) { m.Throttled(noon) },
+	} {
+		var m Meter
+		use(&m)
+		Equal(t, "before "+want.String(), m.Idle(at(want-1)), false)
+		Equal(t, "at "+want.String(), m.Idle(at(want)), true)
+	}
+	var m Meter
+	unlimited := Limits{}.Need(1, 1, false)
+	m.Take(unlimited, noon)
+	m.Start(unlimited, noon)
+	Equal(t, "in flight", m.Idle(noon), false)
+	m.End()
+	Equal(t, "a lane with no limits counts nothing", m.Idle(noon), true)
+}
+
+func TestABucketLeaksAtTheDeclaredRate(t *testing.T) {
+	b := bucket{time.Second, noon}
+	b.add(1, 120, at(1010*time.Millisecond)) // just empty, so it keeps no credit
+	b.add(1, 120, at(1010*time.Millisecond))
+	Equal(t, "room", b.room(1, 120, at(1010*time.Millisecond)), at(1510*time.Millisecond))
+}
+
+func TestUsualTimeAndShare(t *testing.T) {
+	var l Latency
+	l.Add(time.Second)
+	l.Add(1024 * time.Second)
+	Equal(t, "a tenth of the way, in logarithms", l.Usual(), 2*time.Second)
+	for usual, want := range map[time.Duration]float64{0: 1, time.Second: 1, 4 * time.Second: 0.125, time.Hour: LeastShare} {
+		Equal(t, usual.String(), Share(usual, time.Second), want)
+	}
+	Equal(t, "with none to compare", Share(time.Second, 0), 1)
+}
+
+func TestAnAmountThatFitsExactlyIsNotOver(t *testing.T) {
+	var f Fund
+	f.Hold(0.5, 1)
+	settle, over := f.Hold(1, 1)
+	Equal(t, "it only has to wait", settle == nil && !over, true)
+}
