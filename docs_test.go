@@ -3,6 +3,7 @@ package laneres_test
 import (
 	"encoding/json"
 	"fmt"
+	"go/format"
 	"io"
 	"io/fs"
 	"net/http"
@@ -65,6 +66,7 @@ func TestTheDocsGoCompiles(t *testing.T) {
 			Equal(t, fmt.Sprintf("%s: example_test.go holds\n%s", page, code), strings.Contains(examples, squeezed(code)), true)
 			return
 		}
+		Equal(t, page+": formatted", string(Must(format.Source([]byte(code)))), code)
 		code = regexp.MustCompile(`https?://`).ReplaceAllString(code, providers.URL+"/")
 		code = strings.ReplaceAll(code, "os.Getenv(", `os.Getenv("MADE_UP_"+`) // never a key of this machine's
 		got, err := goCommand(outsideModule(t, map[string]string{"main.go": code}), "run", ".")
