@@ -526,6 +526,11 @@ func TestOnlyACallToALaneThatIsStillDemotedIsALastResort(t *testing.T) {
 			return map[ID]error{"b": Invalid}[c.Lane().ID()]
 		}))
 		Equal(t, "recovered", receipt.Attempts[1].Decision.LastResort(), false)
+
+		r.req.Board = new(Board)
+		r.failuresToDemote(Overloaded)
+		receipt = Must(r.serve(script{}.callback()))
+		Equal(t, "a probe", fmt.Sprint(receipt, " ", receipt.Attempts[0].Decision.LastResort()), "a (succeeded) false")
 	})
 }
 
@@ -577,5 +582,28 @@ func TestACancelledCallIsNoHang(t *testing.T) {
 		time.AfterFunc(time.Minute, cancel)
 		wantIs(t, errorOf(r.Serve(ctx, r.req, func(ctx context.Context, _ *Call) error { return hang(ctx) })), context.Canceled)
 		r.wantNoBlame(t)
+	})
+}
+
+func TestAnOutageOutlivesTheAccountThatMetIt(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, _ func(error)) {
+		for range 3 {
+			r.play(script{"a": {Overloaded}})
+		}
+		r.use("tenant", 10_000, script{"a": {Overloaded}})
+		time.Sleep(10 * time.Minute)
+		Equal(t, "accounts", len(r.req.Board.Status()), 0)
+		Equal(t, "name", r.name(), "b")
+	})
+}
+
+func TestABusyLaneWithAStatedWindowTooSmallIsNotQueuedFor(t *testing.T) {
+	onLimits(t, Declaration{Parallel: 1}, nil, func(t *testing.T, r *rig) {
+		r.req.Tokens = 3000
+		r.play(script{"a": {overflow(3000, 2500)}})
+		r.req.Tokens = 1000
+		defer r.start()(nil)
+		r.req.Tokens = 3000
+		Equal(t, "reason", r.row("a").Refusal.Reason, Overflowed)
 	})
 }

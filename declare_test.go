@@ -43,6 +43,7 @@ func TestNewNamesEachFault(t *testing.T) {
 		`roles: holds`:                             func(d *Declaration) { d.Roles = []Role{Role(key)} },
 		`features: holds`:                          func(d *Declaration) { d.Features = []Feature{Feature(key)} },
 		`credential: holds`:                        func(d *Declaration) { d.Credential = CredentialID("Bearer " + key) },
+		`embedding: holds what looks like a key;`:  func(d *Declaration) { d.Embedding, d.Reserve, d.Roles = key, 0, []Role{"embed"} },
 		`credential: holds what looks like a key;`: func(d *Declaration) { d.Credential = CredentialID(key[3:35]) },
 		`meta.url: holds`:                          func(d *Declaration) { d.Meta = map[string]string{"url": "https://h.example/?key=" + key} },
 		`meta.api_key: holds`:                      func(d *Declaration) { d.Meta = map[string]string{"api_key": key[3:]} },

@@ -330,3 +330,8 @@ func TestANameIsShownUnlessItMayBeAKey(t *testing.T) {
 	wantError(t, errorOf(New(Declaration{ID: "xai-large"})), `lane 1 "xai-large"`)
 	Equal(t, "setting", FindPlaintext("", []byte("hf_token: "+MadeUpKey("hf_", 37)))[0].Name, "hf_token")
 }
+
+func TestAnExposureWithNoLineOrName(t *testing.T) {
+	Equal(t, "text", Exposure{Source: "env", Length: 20}.String(),
+		"env: there is a key of 20 characters in plain text; move it to the key store, then remove it here")
+}

@@ -2,6 +2,7 @@ package laneres_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"strings"
@@ -17,7 +18,8 @@ import (
 // A spyWallet is a Cap that records its use, and can be made to misbehave.
 type spyWallet struct {
 	*Cap
-	onLeft, onHold func() error
+	onLeft, onHold func() error  // answer in its place
+	takes          time.Duration // to Hold
 
 	mu  sync.Mutex
 	log []string
@@ -39,7 +41,7 @@ func (w *spyWallet) Left(ctx context.Context) (float64, error) {
 }
 
 func (w *spyWallet) Hold(ctx context.Context, amount float64) (func(float64), error) {
-	if w.onHold != nil {
+	if time.Sleep(w.takes); w.onHold != nil {
 		return nil, w.onHold()
 	}
 	settle, err := w.Cap.Hold(ctx, amount)
@@ -226,10 +228,7 @@ func TestAHoldThatOutlastsItsCallIsReleased(t *testing.T) {
 	onWallet(t, 100, func(t *testing.T, r *rig, w *spyWallet) {
 		spent := make(chan error)
 		Must(r.serve(func(_ context.Context, c *Call) error {
-			w.onHold = func() error {
-				time.Sleep(time.Second)
-				return nil
-			}
+			w.takes = time.Second
 			go func() { spent <- c.Spend(2000) }()
 			synctest.Wait()
 			return nil
@@ -241,10 +240,27 @@ func TestAHoldThatOutlastsItsCallIsReleased(t *testing.T) {
 
 func TestASlowWalletIsNotTheLanesTime(t *testing.T) {
 	onWallet(t, 100, func(t *testing.T, r *rig, w *spyWallet) {
-		w.onHold = func() error {
-			time.Sleep(time.Second)
-			return nil
+		w.takes = time.Second
+		call := Must(r.serve(script{}.callback())).Attempts[0]
+		Equal(t, "call", fmt.Sprint(call, " ", call.Took), "a (succeeded) 0s")
+	})
+}
+
+func TestACallIsChargedForTheSizeThatItSpent(t *testing.T) {
+	onWallet(t, 100, func(t *testing.T, r *rig, w *spyWallet) {
+		Must(r.serve(func(_ context.Context, c *Call) error { return errors.Join(c.Spend(2000), c.Spend(2000)) }))
+		Must(r.serve(script{}.callback()))
+		Equal(t, "wallet", w.String(), "left, hold 7, hold 2, settle 2, settle 7, left, hold 7, settle 7")
+	})
+}
+
+func TestTheWalletIsAskedAgainAfterACall(t *testing.T) {
+	onWallet(t, 10, func(t *testing.T, r *rig, w *spyWallet) {
+		priced := func(id ID) Declaration {
+			return with(plainLanes(id)[0], func(d *Declaration) { d.Cost, d.Price = Paid, Price{Input: 7000} })
 		}
-		Equal(t, "took", Must(r.serve(script{}.callback())).Attempts[0].Took, 0)
+		r.Resolver = resolverOf(priced("a"), priced("b"))
+		Equal(t, "calls", r.play(script{"a": {TooSlow}}), "a")
+		Equal(t, "wallet", w.String(), "left, hold 7, settle 7, left")
 	})
 }

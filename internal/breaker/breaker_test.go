@@ -145,3 +145,23 @@ func TestAReaderForgetsOnlyALoneWait(t *testing.T) {
 	Equal(t, "one", failing(wait).State(at(time.Second), false).Cause, 0)
 	Equal(t, "three", thrice(wait).State(at(time.Second), false).Cause, 1)
 }
+
+func TestAnOutageDatesFromItsFirstFailure(t *testing.T) {
+	b, long := failing(Failure{}), Failure{Cause: 1, Wait: time.Hour}
+	for range 3 {
+		b.Fail(b.Start(at(10*time.Second)), long, at(10*time.Second))
+	}
+	b.Start(at(10 * time.Second)) // which starts a new run, too short to confirm anything
+	b.Fail(b.Start(at(10*time.Second)), Failure{Cause: 1, Wait: time.Hour, Late: true}, at(10*time.Second))
+	Equal(t, "banned", b.State(at(50*time.Second), true).Forbidden, true)
+}
+
+func TestAnOlderSuccessLeavesTheLastFailure(t *testing.T) {
+	b := new(Breaker)
+	b.Start(noon)
+	calls := []Call{b.Start(noon), b.Start(noon), b.Start(noon)}
+	b.Drop(calls[2])
+	b.Fail(calls[0], Failure{Cause: 1, Lasting: true}, noon)
+	b.Accept(1, noon)
+	Equal(t, "cause", b.Last(), 1)
+}
