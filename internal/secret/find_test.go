@@ -341,8 +341,8 @@ func TestAFileOfKeysTakesAFewTimesItsSize(t *testing.T) {
 	runtime.ReadMemStats(&before)
 	Equal(t, "keys", len(FindPlaintext("f", content)), 100_000)
 	runtime.ReadMemStats(&after)
-	// The race detector adds a copy of the result.
-	if times := float64(after.TotalAlloc-before.TotalAlloc) / float64(len(content)); times >= 6 {
+	// About five, and one more under the race detector.
+	if times := float64(after.TotalAlloc-before.TotalAlloc) / float64(len(content)); times >= 7 {
 		t.Errorf("it allocated %.1f times the file's size", times)
 	}
 }
