@@ -49,7 +49,7 @@ func (r *rig) starts(n int) (starts []time.Duration) {
 }
 
 func TestLimitsNeedABoard(t *testing.T) {
-	onLimits(t, Declaration{Parallel: 1}, nil, func(t *testing.T, r *rig) {
+	onLimits(t, Declaration{Parallel: 1}, []ID{"b"}, func(t *testing.T, r *rig) {
 		r.req.Board = nil
 		wantError(t, errorOf(r.serve(script{}.callback())), "Request.Board")
 		Equal(t, "to Serve, and not to decide", r.name(), "a")
@@ -526,5 +526,17 @@ func TestARetryThatAPoolHasRefusedIsNotOvertaken(t *testing.T) {
 		Equal(t, "before its head start", r.starts(1)[0], 0)
 		time.Sleep(2 * time.Millisecond)
 		Equal(t, "during it", r.starts(1)[0], 199*time.Millisecond)
+	})
+}
+
+func TestAReplyWithNoUsageGivesNoTokensBack(t *testing.T) {
+	onLimits(t, Declaration{TPM: 3500}, nil, func(t *testing.T, r *rig) {
+		r.req.Patience = -1
+		Must(r.serve(func(ctx context.Context, _ *Call) error {
+			get(ctx, 200, word+stop+metered)
+			get(ctx, 200, word+stop)
+			return nil
+		}))
+		Equal(t, "a second call of 2000", r.play(script{}), "")
 	})
 }
