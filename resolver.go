@@ -122,7 +122,7 @@ type selection struct {
 	lastKey  keyAnswer
 	keys     map[CredentialID]keyAnswer // the earlier ones
 	draw     uint64                     // orders weighted equals for a turn with no Affinity
-	sharing  *Board                     // the turn's
+	board    *Board                     // a turn's, taken out of its Request
 
 	// The current pass over the lanes.
 	order    order
@@ -197,7 +197,7 @@ func (s *selection) arrange(lanes tier) tier {
 	case s.draw == 0:
 		s.draw = rand.Uint64()
 	}
-	return rendezvous(lanes, s.draw, s.sharing.shares(lanes, s))
+	return rendezvous(lanes, s.draw, s.board.shares(lanes, s))
 }
 
 // judge returns the verdict on a lane.

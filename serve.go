@@ -69,7 +69,6 @@ func (t *turn) begin(ctx context.Context, r *Resolver, hasCallback bool) error {
 	if t.board, t.Board = t.Board, nil; t.board == nil {
 		t.board = new(Board)
 	}
-	t.sharing = t.board
 	t.patienceLeft, t.lingerLeft = t.patience(), t.Linger
 	if deadline, ok := ctx.Deadline(); ok {
 		t.halfway = deadline.Add(-time.Until(deadline) / 2)

@@ -16,7 +16,6 @@ import (
 type turn struct {
 	selection
 	Receipt
-	board *Board
 	lease *lease // from acquire to release
 	call  *Call  // likewise
 
