@@ -242,7 +242,7 @@ func (c *Call) verdict() verdict {
 	}
 	v := verdict{reason: Unhealthy, cause: f.Cause, source: safe.Hide(f)}
 	if f.Cause != TooLarge {
-		v.waitFor(f.RetryAfter, c.attempt.Start.Add(c.attempt.Took))
+		v.waitFor(f.RetryAfter, c.attempt.end())
 		return v
 	}
 	v.reason = Overflowed

@@ -163,7 +163,7 @@ func (l *lease) release(c *Call, real time.Time) {
 	if meter.End(); a.Usage.valid() && !c.unmetered || a.Sent == 0 { // as it is if Spend refused the payload
 		meter.Recount(l.entry, l.need, a.Usage.tokens(), real)
 	}
-	switch now := a.Start.Add(a.Took); {
+	switch now := a.end(); {
 	case a.Outcome == Succeeded:
 		l.accept(a)
 		l.lane.stream.Accept(l.conclude(onStream, now), now)
@@ -184,7 +184,7 @@ func (l *lease) release(c *Call, real time.Time) {
 // failed tells the breakers that a failure concerns.
 func (l *lease) failed(a *Attempt, f *Failure, real time.Time) {
 	l.account.failures++
-	facts, now := f.Cause.facts(), a.Start.Add(a.Took)
+	facts, now := f.Cause.facts(), a.end()
 	if facts.retry {
 		l.account.retries.Failed()
 	}

@@ -106,6 +106,8 @@ func (r Receipt) LogValue() slog.Value {
 	)
 }
 
+func (a *Attempt) end() time.Time { return a.Start.Add(a.Took) }
+
 // rejected reports whether the lane found the request invalid, before any output.
 func (a *Attempt) rejected() bool { return a.Outcome == Failed && a.Failure.Cause == Invalid }
 

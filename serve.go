@@ -98,7 +98,7 @@ func (t *turn) end() {
 	_, served := t.Served()
 	for _, c := range t.rejections {
 		last := &t.Attempts[len(t.Attempts)-1]
-		c.lease.judge(&c.attempt, served && last.Decision.Lane() != c.Lane(), last.Start.Add(last.Took))
+		c.lease.judge(&c.attempt, served && last.Decision.Lane() != c.Lane(), last.end())
 	}
 	t.release()
 }
