@@ -158,7 +158,7 @@ func (b *Board) shares(lanes tier, s *selection) []float64 {
 	unasked := selection{Request: s.Request}
 	unasked.Configured = nil // since lanes behind the winner are asked nothing
 	for i, lane := range lanes {
-		entrants[i] = entrant{account: keyOf(s.account(lane)), able: unasked.configured(lane).reason == 0 && s.withoutConsent(lane) == 0}
+		entrants[i] = entrant{account: keyOf(s.account(lane)), able: unasked.able(lane)}
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -208,6 +208,11 @@ func (s *selection) judge(c candidate) verdict {
 	return v
 }
 
+// able reports whether a lane suits the work and has consent, without reading a key.
+func (s *selection) able(lane *spec) bool {
+	return s.configured(lane).reason == 0 && s.withoutConsent(lane) == 0
+}
+
 // recheckConsent refuses a lane whose grant has ended since the permitted gate,
 // as it may while the user is at a prompt.
 func (s *selection) recheckConsent(v *verdict) {

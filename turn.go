@@ -184,7 +184,7 @@ func (t *turn) timeout(real time.Time) time.Duration {
 		if !ok {
 			return t.Timeout
 		}
-		if t.configured(later.lane).reason == 0 && t.withoutConsent(later.lane) == 0 {
+		if t.able(later.lane) {
 			return half
 		}
 	}
