@@ -23,7 +23,7 @@ import (
 type Board struct {
 	mu       sync.Mutex
 	lanes    map[ID]*laneState
-	arrivals uint64 // turns that have asked for a limited lane
+	arrivals uint64 // turns that have asked for a lane
 
 	accounts, swept int // how many there are, and were after the last sweep
 	sweptAt         time.Time

@@ -1,5 +1,5 @@
 // Package limit decides when a lane has room for a call, and whose turn it is.
-// Time is passed in, and the caller does the locking and the waiting.
+// Time is passed in, and the caller does the waiting and, except for a Fund, the locking.
 package limit
 
 import (
