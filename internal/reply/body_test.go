@@ -179,12 +179,12 @@ func TestEachEventPassesAsSoonAsItIsWhole(t *testing.T) {
 	}
 }
 
-func TestALongStreamTakesNoMoreMemory(t *testing.T) {
-	allocations := func(n int) float64 {
-		stream := strings.Repeat(successEvent+"\n\n", n) + done
-		return testing.AllocsPerRun(5, func() { drain(sse, stream) })
+func TestALongStreamTakesNoMemoryForEachEvent(t *testing.T) {
+	const n = 50_000
+	stream := strings.Repeat(successEvent+"\n\n", n) + done
+	if used := Allocated(func() { drain(sse, stream) }); used >= 8*n {
+		t.Errorf("%d bytes allocated for %d events", used, n)
 	}
-	Equal(t, "allocations", allocations(10_000), allocations(100))
 }
 
 func drain(kind, body string) {

@@ -3,7 +3,6 @@ package reply_test
 import (
 	"bytes"
 	"fmt"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -427,12 +426,9 @@ func TestAReplyCutAnywhereIsStillAFailure(t *testing.T) {
 
 func TestAHugeBodyTakesBoundedMemory(t *testing.T) {
 	for name, body := range hugeBodies(4 << 20) {
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		_ = CheckReply(200, nil, body)
-		err := CheckReply(400, nil, body)
-		runtime.ReadMemStats(&after)
-		if used := after.TotalAlloc - before.TotalAlloc; err == nil || used > 1<<20 {
+		var err error
+		used := Allocated(func() { _, err = CheckReply(200, nil, body), CheckReply(400, nil, body) })
+		if err == nil || used > 1<<20 {
 			t.Errorf("%s: error %v, and %d bytes allocated", name, err, used)
 		}
 	}

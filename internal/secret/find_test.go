@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
-	"runtime"
 	"strings"
 	"testing"
 
@@ -337,12 +336,9 @@ func TestRandomKeysAreFound(t *testing.T) {
 
 func TestAFileOfKeysTakesAFewTimesItsSize(t *testing.T) {
 	content := []byte(strings.Repeat("LLM_API_KEY="+MadeUpKey("sk-", 40)+"\n", 100_000))
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	Equal(t, "keys", len(FindPlaintext("f", content)), 100_000)
-	runtime.ReadMemStats(&after)
+	used := Allocated(func() { Equal(t, "keys", len(FindPlaintext("f", content)), 100_000) })
 	// About five, and one more under the race detector.
-	if times := float64(after.TotalAlloc-before.TotalAlloc) / float64(len(content)); times >= 7 {
+	if times := float64(used) / float64(len(content)); times >= 7 {
 		t.Errorf("it allocated %.1f times the file's size", times)
 	}
 }

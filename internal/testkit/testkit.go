@@ -4,6 +4,7 @@ package testkit
 import (
 	"encoding/json"
 	"errors"
+	"runtime"
 	"strings"
 	"testing"
 	"unicode"
@@ -67,3 +68,13 @@ func Repeat(b *testing.B, bytes int, run func()) {
 
 // JSONOf returns v as JSON.
 func JSONOf[T any](v T) string { return string(Must(json.Marshal(v))) }
+
+// Allocated returns the bytes that run allocates. Compare them with a bound: under
+// the race detector, the standard library's pools drop their items at random.
+func Allocated(run func()) int {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	run()
+	runtime.ReadMemStats(&after)
+	return int(after.TotalAlloc - before.TotalAlloc)
+}
