@@ -74,11 +74,16 @@ func (r *reading) explain(status int, header map[string][]string, body []byte) *
 		e.Cause = r.stop
 	case (status == 400 || status == 422) && e.Cause < TooLarge && hasAny(words, requestParts):
 		e.Cause = causeOf(status, codes) // the message may quote any name, without quotes
+	case e.Cause == TooLarge && status != 413 && !hasAny(words, tokenSigns) && hasAny(wordsOf(e.Message), shortFields):
+		e.Cause = Invalid
 	}
 	e.NoRetry = strings.EqualFold(headerValue(header, "X-Should-Retry"), "false")
 	e.RetryAfter = cmp.Or(headerWait(header, s.sent), s.wait, textWait(text, s.sent))
 	if e.Cause == OutOfQuota || e.Cause == RateLimited {
 		e.RetryAfter = cmp.Or(e.RetryAfter, s.reset, headerReset(header, s.sent))
+	}
+	if e.Cause == RateLimited && e.RetryAfter > time.Hour && hasAny(words, allowanceSigns) {
+		e.Cause = OutOfQuota
 	}
 	if e.Cause != OutOfQuota {
 		e.RetryAfter = min(e.RetryAfter, maxRetryAfter)

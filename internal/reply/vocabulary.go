@@ -87,6 +87,7 @@ const (
 	outputLimit = `max tokens, max new tokens, max completion tokens, max output tokens, maximum tokens, output tokens,
 		completion tokens, maximum output, max gen len, num predict`
 	aLimit      = `limit*, quota*, too many, exceed*, exhausted, allocation, allowance`
+	aDay        = `per day, by day, daily, tpd, rpd, per 86400*, per 24*`
 	usageWindow = `weekly, per week, a week, hourly, hour usage, hour limit, hour quota, hour window, hour rolling, 5 hour, five hour, 7 day,
 		seven day, session limit, 每日, 今日, 当日, 每天, 每周, 本周, 每月, 本月, 小时, 用量上限, 使用上限`
 	notFound     = `not found, not exist, doesn t exist, no such, expired, not be found, not find, unable to find, permission, no longer, deleted`
@@ -104,9 +105,9 @@ var causeRules = []causeRule{
 	onStatus(TooLarge, 413),
 	onStatus(TooSlow, 408, 504, 524),
 	onWords(TooLarge, "request too large, request entity too large, payload too large, body too large, tokens per request"),
-	onWords(OutOfQuota, "per day, daily, tpd, rpd, per month, monthly, a month, calls month, "+usageWindow, aLimit+", usage, 上限, 限额, 限制, 配额, 用尽, 用完").
+	onWords(OutOfQuota, aDay+", per month, monthly, a month, calls month, "+usageWindow, aLimit+", usage, 上限, 限额, 限制, 配额, 用尽, 用完").
 		unless("per min*, per second"),
-	onWords(OutOfQuota, "per day, daily, tpd, rpd", aLimit),
+	onWords(OutOfQuota, aDay, aLimit),
 	onWords(RateLimited, "throttling").unless("free, daily").only(429),
 	onWords(RateLimited, "per min*, per second, per hour, rpm, tpm, qps, concurren*, 并发, 频率", aLimit+", reached, 过高, 上限"),
 	onWords(OutOfQuota, `insufficient quota, insufficient balance, insufficient credit*, insufficient fund*,
@@ -123,7 +124,7 @@ var causeRules = []causeRule{
 	onWords(Unauthorized, `organization policy, org policy, control policy, based policy, explicit deny, unsupported country,
 		your region, your country, your location, ip address, ip not`).unless("rate limit*, too many"),
 	onWords(Overloaded, "overload*, context size has been exceeded, kv cache is full, out of memory, model not ready, "+
-		"no capacity, over capacity, at capacity, capacity exhausted, capacity exceeded, high demand, heavy load, during generation, 负载已饱和, 繁忙, 过载, 访问量过大").
+		"no capacity, over capacity, at capacity, capacity exhausted, capacity exceeded, high demand, high traffic, high load, heavy load, heavy traffic, during generation, 负载已饱和, 繁忙, 过载, 访问量过大").
 		unless("service tier capacity, provisioned capacity"),
 	onStatus(RateLimited, 429),
 	onWords(Invalid, `unrecognized request, unknown parameter, unknown field, invalid schema, tool name*, tool use failed,
@@ -135,14 +136,14 @@ var causeRules = []causeRule{
 	onWords(RateLimited, "rate limit*, ratelimit*, throttl*, too many requests, resource exhausted"),
 	onWords(OutOfQuota, "quota, billing").unless("quota project"),
 	onWords(TooSlow, "timed out, took too long, deadline exceeded, timeout error, idle timeout, timeout exceeded, read timeout, 超时, gateway timeout, request timeout, model timeout"),
-	onWords(Unauthorized, "api key, apikey, access token, auth token, security token, bearer token, credential*",
-		"invalid api, invalid x api, key invalid, token invalid, not be validated, is invalid, not valid, incorrect, wrong, expired, missing, revoked, leaked, disabled, not found"),
+	onWords(Unauthorized, "api key, apikey, access token, auth token, security token, bearer token, credential*, authorization header",
+		"invalid api, invalid x api, key invalid, token invalid, not be validated, is invalid, not valid, incorrect, wrong, expired, missing, revoked, leaked, disabled, not found, malformed, badly formatted"),
 	onWords(Unauthorized, "authentication*, unauthenticated, unauthorized, auth failure, login fail*, token expired").unless(serviceFault),
 	onWords(Declined, `content filter*, content polic*, content management, usage polic*, responsible ai, moderation, flagged,
 		safety system, safety filter*, safety reasons, prohibited content, inappropriate content, sensitive content, new sensitive, content exists risk,
 		high risk, data inspection, guardrail*, usage guidelines, nsfw, policy violation, sensitive word*, sensitive information,
 		content detected, content safety, content security, content blocked, prompt blocked, prompt injection, jailbreak, refusal, misalignment,
-		harmful, unsafe content, cyber policy, bio policy, safety polic*, safety check*, safety violation, 敏感, 不安全, 违规, 内容审核, 不合规`).
+		harmful, censor*, unsafe content, cyber policy, bio policy, safety polic*, safety check*, safety violation, 敏感, 不安全, 违规, 内容审核, 不合规`).
 		unless(serviceFault + ", filter error, filtering system is down"),
 	onWords(Declined, "violat*", "policy, policies, guidelines, terms of, safety"),
 	onWords(TooLarge, outputLimit, "must be at least 1 got").unless("got 0"), // the server worked it out from the prompt
@@ -156,12 +157,14 @@ var causeRules = []causeRule{
 	onWords(TooLarge, `too many tokens, too long, too large, token limit, tokens limit, reduce the length, expected max length,
 		allowed tokens, 超长, 过长`).unless(notThePrompt),
 	onWords(TooLarge, "token*, length, size, bytes", "exceed*, must have less").unless(notThePrompt),
+	onWords(TooLarge, "too many, max length, maximum length", "bytes, characters, question, prompt, input, query, text").unless(notThePrompt),
 	onWords(ModelMissing, "model*, deployment*, endpoint*, engine, 模型",
 		`not found, not exist, doesn t exist, no such, unknown model, invalid model, not a valid model, model identifier is invalid,
 		not loaded, no models, not running, not deployed, no endpoints, decommissioned, deprecated model, has been deprecated, retired,
 		no longer available, model is no longer, end of its life, unsupported model, not support model, model not supported, model is not supported, model not available, non serverless,
 		unloaded, no healthy, paused, not servable, on demand throughput, choose different model, 不存在`),
 	onWords(ModelMissing, "no route for"),
+	onWords(Invalid, "param requires, parameter requires, jinja, chat template, unsupported param*"), // which local servers send as a 500
 	onWords(Overloaded, "crashed, failed to load model, no connected, temporarily unavailable"),
 	onStatus(ModelMissing, 404, 405, 410),
 	onStatus(Unauthorized, 403, 407, 451),
@@ -172,7 +175,7 @@ var causeRules = []causeRule{
 	onStatus(Unreachable, 0, 301, 302, 303, 307, 308, 421),
 	onStatus(Overloaded, 500, 502, 503, 529),
 	onWords(Invalid, "invalid request*, invalid argument, invalid param*, bad request, validation*, invalid prompt, "+
-		"invalid image*, invalid base64, image parse, image too, image file, empty image, unsupported image, failed to download, unsupported param*"),
+		"invalid image*, invalid base64, image parse, image too, image file, empty image, unsupported image, failed to download"),
 }
 
 // echoCues come just before a copy of the request, and upstreamCues just before
@@ -194,6 +197,10 @@ var (
 	requestParts = phrasesOf("tool, tools, function, functions, schema, property, properties, enum, unknown name, extra field*")
 )
 
+// shortFields show that what is too long is a name or a label, and not the payload.
+var shortFields = phrasesOf(`name string, id string, description string, user string, name too long, name is too long, name exceeds,
+	description too long, description is too long, description exceeds, id too long, id is too long, invalid metadata, stop sequence*`)
+
 // waitWords put a wait in Chinese into the words below.
 var waitWords = strings.NewReplacer("请在", "wait ", "将在", "wait ", "将于", "wait ", "请等待", "wait ", "个小时", "h", "小时", "h", "分钟", "m", "秒", "s", "天", "d")
 
@@ -210,6 +217,9 @@ var waitUnits = index(map[time.Duration]string{
 	time.Hour:        "h hr hrs hour hours",
 	24 * time.Hour:   "d day days",
 }, map[string]time.Duration{})
+
+// allowanceSigns show that a limit with a wait of hours is an allowance, not a rate.
+var allowanceSigns = phrasesOf("quota*, allowance, usage")
 
 // windowSigns show that a limit beside a count of input may hold the reply too.
 var windowSigns = phrasesOf("model len*, too long, sequence, total")
@@ -236,8 +246,9 @@ var termOf = index(map[string]string{
 	"in":      "in from for",
 	"+":       "+ and plus including",
 	"(":       "( [ : =",
+	",":       ",",
 	"filler": `the a an this that your you our its s model models is are was be been has have had contains contain of to than or
-		equal least first only just about approximately currently must should can cannot not token tokens length len size count number
+		equal least first only just about approximately currently must should can cannot not token tokens length len size count number num
 		sequence too long large available configured resulted with at n which ) ` + "`",
 }, map[string]string{})
 
@@ -255,7 +266,7 @@ var clues = slices.Concat(
 	cluesFor(ofWindow, "context #", "context limit #", "# limit context", "# context"),
 	cluesFor(ofLimit, "limit #", "limit input #", "over #", "under #", "# limit"),
 	cluesFor(ofInput, "# input", "input #", "input in #", "text #"),
-	cluesFor(ofRequest, "request #"),
+	cluesFor(ofRequest, "request #", "# , over limit", "# , over context"),
 )
 
 // index adds each of the words in a table's values to words, under its key.
