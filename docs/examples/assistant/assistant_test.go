@@ -66,7 +66,9 @@ func (d *desktop) model(name string) string {
 			w.WriteHeader(status)
 		} else if name != "judge" {
 			w.Header().Set("Content-Type", "text/event-stream")
-			_, _ = fmt.Fprintf(w, "data: {\"choices\":[{\"delta\":{\"content\":\"I read %d.\"},\"finish_reason\":\"stop\"}]}\n\n", len(req.Messages))
+			text := strings.Repeat(fmt.Sprintf("I read %d.", len(req.Messages)), 1-strings.Count(last, "silence"))
+			_, _ = fmt.Fprintf(w, `data: {"choices":[{"delta":{"content":%q},"finish_reason":"stop"}],"usage":{"prompt_tokens":9,"completion_tokens":%d}}`+"\n\n",
+				text, 255+strings.Count(last, "essay"))
 		} else {
 			meaning := `"nothing","task":"open"`
 			for word, m := range meanings {
@@ -188,6 +190,11 @@ func TestAConversationMovesWhole(t *testing.T) {
 	Want(t, d.talk(strings.Repeat("a", 1900), "Why?", "hush", "More?", "no", "More?", "yes"),
 		"> More?\n"+offer+"> no\nI have not answered that.\nLane device holds 1792 tokens of payload, and role chat needs 2087; shorten the work or cut it into parts.\n"+
 			"> More?\n"+offer+"> yes\n[device] I read 3.\n")
+}
+
+func TestAnAnswerThatIsNotWholeIsSaidToBe(t *testing.T) {
+	Want(t, newDesktop(t, "granted").talk("An essay", "Why?", "And silence"), "[hosted] I read 1.\nThat answer was cut off at the longest that hosted may give.\n"+
+		"> Why?\n[hosted] I read 3.\n> And silence\n[hosted] \nThat answer is empty.\n")
 }
 
 func TestALongMessageIsJudgedInParts(t *testing.T) {

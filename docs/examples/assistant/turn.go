@@ -72,8 +72,8 @@ func (t *turn) answer(ctx context.Context) {
 			}
 			return err
 		})
-		if served, ok := receipt.Served(); ok {
-			t.answered(served, message, text)
+		if err == nil {
+			t.answered(receipt, message, text)
 			return
 		}
 		refusal, ok := errors.AsType[*laneres.Refusal](err)
@@ -91,11 +91,17 @@ func (t *turn) answer(ctx context.Context) {
 	}
 }
 
-func (t *turn) answered(served laneres.Decision, message provider.Message, text string) {
+func (t *turn) answered(receipt laneres.Receipt, message provider.Message, text string) {
+	served, _ := receipt.Served()
 	t.report(served.Skipped())
 	delete(t.reported, served.Lane().ID())
 	t.weakAllowed = t.weakAllowed && served.Lane().Quality() < t.floor
-	if t.say("[", served.Lane().String(), "] ", text); t.private {
+	if t.say("[", served.Lane().String(), "] ", text); provider.Cut(receipt) {
+		t.say("That answer was cut off at the longest that ", served.Lane().String(), " may give.")
+	} else if text == "" {
+		t.say("That answer is empty.")
+	}
+	if t.private {
 		t.say("I am leaving that message out of the conversation, so that it stays on this device.")
 		return
 	}

@@ -93,7 +93,7 @@ func (g *gateway) chat(ctx context.Context, w http.ResponseWriter, t *tenant, re
 	if err != nil {
 		return receipt, err
 	}
-	if a := receipt.Attempts[len(receipt.Attempts)-1]; a.Usage.Output >= a.Decision.Budget().Reserve() {
+	if provider.Cut(receipt) {
 		last.FinishReason = "length"
 	}
 	if req.Stream {

@@ -62,6 +62,13 @@ func Answer(ctx context.Context, call *laneres.Call, key string, messages []Mess
 	return answer.String(), err
 }
 
+// Cut reports whether the answer of a turn that succeeded took its whole reserve,
+// and so stopped before its end.
+func Cut(receipt laneres.Receipt) bool {
+	last := receipt.Attempts[len(receipt.Attempts)-1]
+	return last.Usage.Output >= last.Decision.Budget().Reserve()
+}
+
 type stream[E any] interface {
 	Next() bool
 	Current() E
