@@ -306,6 +306,14 @@ func TestAPlaintextKeyMovesOnlyAfterAYes(t *testing.T) {
 	Want(t, d.talk("yes", "yes", "Why?"), "Lane hosted had its key rejected; replace the key")
 }
 
+func TestMovingKeysLosesNoneAndLeavesNoneBehind(t *testing.T) {
+	d := emptyDesktop(t)
+	d.write("linked", fmt.Sprintf(`{"oldApiKey": "%s", "apiKey": "%s"}`, Key+"old", Key))
+	Check(t, os.Symlink("linked", filepath.Join(d.folder, "settings")))
+	Want(t, strings.Count(d.talk("yes", "yes", "yes"), "Shall I move it"), "1")
+	Want(t, d.read("linked"), Key+`old", "apiKey": ""}`)
+}
+
 // A promptingService stores an item only when its prompt is completed.
 type promptingService struct {
 	bus     *dbus.Conn

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"example.com/laneres"
@@ -73,6 +74,9 @@ func (a *assistant) terms() string {
 
 // replaceFile writes a file that only its owner can read, all at once.
 func replaceFile(path string, content []byte) error {
+	if target, err := filepath.EvalSymlinks(path); err == nil { // or the file behind a link would keep its key
+		path = target
+	}
 	if err := os.WriteFile(path+".new", content, 0o600); err != nil {
 		return err
 	}

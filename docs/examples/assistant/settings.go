@@ -22,8 +22,9 @@ func (a *assistant) readSettings(ctx context.Context) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
+	moved := map[laneres.CredentialID]bool{}
 	for _, found := range slices.Backward(laneres.FindPlaintext(a.settingsFile, content)) {
-		if a.say(found.String(), "."); a.adopt(ctx, found.Name, content[found.Offset:][:found.Length]) {
+		if a.say(found.String(), "."); a.adopt(ctx, found.Name, content[found.Offset:][:found.Length], moved) {
 			content = slices.Delete(content, found.Offset, found.Offset+found.Length)
 			if err := replaceFile(a.settingsFile, content); err != nil {
 				return err
@@ -41,8 +42,9 @@ func (a *assistant) readSettings(ctx context.Context) error {
 }
 
 // adopt offers to store a key under the credential that its setting is named for,
-// or else under each in turn. It reports whether the key is stored.
-func (a *assistant) adopt(ctx context.Context, setting string, key []byte) bool {
+// or else under each in turn. It reports whether the key is stored. A key that has
+// just been moved has no other copy, so it is never replaced.
+func (a *assistant) adopt(ctx context.Context, setting string, key []byte, moved map[laneres.CredentialID]bool) bool {
 	var ids []laneres.CredentialID
 	for _, lane := range a.lanes.Lanes() {
 		if id := lane.Credential(); id != "" && !slices.Contains(ids, id) {
@@ -52,7 +54,7 @@ func (a *assistant) adopt(ctx context.Context, setting string, key []byte) bool 
 	if named := laneres.CredentialID(setting); slices.Contains(ids, named) {
 		ids = []laneres.CredentialID{named}
 	}
-	for _, id := range ids {
+	for _, id := range slices.DeleteFunc(ids, func(id laneres.CredentialID) bool { return moved[id] }) {
 		present, err := a.keys.Present(ctx, id)
 		if err == nil {
 			if a.ask("Shall I move it to the keyring, as ", string(id), "?") != yes ||
@@ -64,6 +66,7 @@ func (a *assistant) adopt(ctx context.Context, setting string, key []byte) bool 
 		if err != nil {
 			a.say("I cannot move it: ", err.Error(), ".")
 		}
+		moved[id] = err == nil
 		return err == nil
 	}
 	return false
