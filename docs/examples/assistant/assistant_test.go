@@ -215,6 +215,14 @@ func TestNoDeadEndWhileALaneCouldServe(t *testing.T) {
 	Want(t, d.talk("2+2"), "Lane device lacks its model; repair the setup.\n[hosted] I read 1.")
 }
 
+func TestOnlyAWayThatWouldWorkIsOffered(t *testing.T) {
+	d, long := newDesktop(t, "granted"), strings.Repeat("a", 3000)
+	Want(t, d.talk(long, long, long, "yes"), "a\nThe conversation is too long for hosted. Shall I answer without its first 2 messages? [yes/no]\n> yes\n[hosted] I read 3.\n")
+	Want(t, d.talk(long+long+long), "a\nI have not answered that.\nLane hosted holds 7936 tokens")
+	d.statuses["hosted"] = []int{400}
+	Want(t, d.talk("Why?", "yes"), "> Why?\nLane hosted found a request invalid; repair the setup.\n"+weaker+"> yes\n[device] I read 1.\n")
+}
+
 func TestWithTheJudgeDownTheUserDecides(t *testing.T) {
 	d := newDesktop(t, "granted")
 	d.statuses["judge"] = []int{400}

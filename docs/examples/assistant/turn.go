@@ -47,9 +47,7 @@ func (t *turn) askToSend(ctx context.Context) bool {
 func (t *turn) cloudLane(ctx context.Context) (laneres.Lane, error) {
 	granted := t.forecast(t.req)
 	granted.Consent, granted.Tokens = laneres.Granted(), provider.Tokens(t.messages)
-	granted.Configured = func(id laneres.ID) bool {
-		return slices.ContainsFunc(t.lanes.Lanes(), func(l laneres.Lane) bool { return l.ID() == id && (l.Cost() == laneres.Paid || !l.Local()) })
-	}
+	granted.Configured = t.lanesWhere(func(l laneres.Lane) bool { return l.Cost() == laneres.Paid || !l.Local() })
 	return t.lanes.Name(ctx, granted)
 }
 
@@ -76,19 +74,31 @@ func (t *turn) answer(ctx context.Context) {
 			t.answered(receipt, message, text)
 			return
 		}
-		refusal, ok := errors.AsType[*laneres.Refusal](err)
-		if !ok {
+		var refusals []*laneres.Refusal
+		if refusal, ok := errors.AsType[*laneres.Refusal](err); ok {
+			refusals = append([]*laneres.Refusal{refusal}, refusal.Others...)
+		} else if errors.Is(err, laneres.Invalid) { // on every lane that was called
+			refusals = rejections(receipt)
+		} else {
 			t.say("I have no answer. ", sentence(err))
 			return
 		}
-		refusals := append([]*laneres.Refusal{refusal}, refusal.Others...)
 		if said := t.report(refusals); !t.findAWay(ctx, refusals) {
 			if t.say("I have not answered that."); !said {
-				t.say(sentence(refusal))
+				t.say(sentence(refusals[0]))
 			}
 			return
 		}
 	}
+}
+
+func rejections(receipt laneres.Receipt) (refusals []*laneres.Refusal) {
+	for _, a := range receipt.Attempts {
+		refusals = append(refusals, &laneres.Refusal{
+			Lane: a.Decision.Lane(), Gate: laneres.GateHealthy, Reason: laneres.Unhealthy, Cause: laneres.Invalid, Remedy: laneres.RemedyRepair,
+		})
+	}
+	return refusals
 }
 
 func (t *turn) answered(receipt laneres.Receipt, message provider.Message, text string) {
@@ -150,20 +160,31 @@ func (t *turn) findAWay(ctx context.Context, refusals []*laneres.Refusal) bool {
 	if t.askForCloud(ctx, "since this device cannot answer that") {
 		return true
 	}
-	weak := slices.IndexFunc(refusals, func(r *laneres.Refusal) bool { return r.Reason == laneres.BelowQuality })
-	if weak >= 0 {
-		t.weakAllowed = t.ask("Shall ", refusals[weak].Lane.String(), ", which is weaker, answer until a better model can?") == yes
-		t.req.MinQuality = 0
-		return t.weakAllowed
+	shorter := t.forecast(t.req)
+	shorter.Configured = func(id laneres.ID) bool {
+		return slices.ContainsFunc(refusals, func(r *laneres.Refusal) bool { return r.Lane.ID() == id && r.Remedy == laneres.RemedyShorten })
 	}
-	small := slices.IndexFunc(refusals, func(r *laneres.Refusal) bool { return r.Remedy == laneres.RemedyShorten })
-	for from := 2; small >= 0 && from < len(t.messages); from += 2 {
-		shorter := t.req
-		shorter.Tokens, shorter.Configured = provider.Tokens(t.messages[from:]), laneres.Only(refusals[small].Lane.ID())
+	for from := 2; from < len(t.messages); from += 2 {
+		shorter.Tokens = provider.Tokens(t.messages[from:])
 		if lane, err := t.lanes.Name(ctx, shorter); err == nil {
 			t.messages = t.messages[from:]
 			return t.ask(fmt.Sprintf("The conversation is too long for %s. Shall I answer without its first %d messages?", lane, from)) == yes
 		}
 	}
-	return false
+	weaker := t.forecast(t.req)
+	weaker.MinQuality, weaker.Tokens = 0, provider.Tokens(t.messages[len(t.messages)-1:])
+	weaker.Configured = t.lanesWhere(func(l laneres.Lane) bool { return l.Quality() < t.req.MinQuality })
+	lane, err := t.lanes.Name(ctx, weaker)
+	if err != nil {
+		return false
+	}
+	t.weakAllowed = t.ask("Shall ", lane.String(), ", which is weaker, answer until a better model can?") == yes
+	t.req.MinQuality = 0
+	return t.weakAllowed
+}
+
+func (a *assistant) lanesWhere(is func(laneres.Lane) bool) func(laneres.ID) bool {
+	return func(id laneres.ID) bool {
+		return slices.ContainsFunc(a.lanes.Lanes(), func(l laneres.Lane) bool { return l.ID() == id && is(l) })
+	}
 }
