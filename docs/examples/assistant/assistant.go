@@ -50,11 +50,13 @@ func (a *assistant) request(consent laneres.Consent) laneres.Request {
 	}
 }
 
+var errLeftLocked = errors.New("the keyring was left locked")
+
 // forecast adds what Name and Explain cannot see, since they never read a key.
 func (a *assistant) forecast(req laneres.Request) laneres.Request {
 	req.Policy = func(ctx context.Context, lane laneres.Lane) error {
 		if a.keys.leftLocked(ctx, lane.Credential()) {
-			return errors.New("the keyring was left locked")
+			return errLeftLocked
 		}
 		return nil
 	}
@@ -62,9 +64,18 @@ func (a *assistant) forecast(req laneres.Request) laneres.Request {
 }
 
 func (a *assistant) status(ctx context.Context) string {
-	lane, err := a.lanes.Name(ctx, a.forecast(a.request(a.consent)))
+	req := a.forecast(a.request(a.consent))
+	lane, err := a.lanes.Name(ctx, req)
+	if refusal, ok := errors.AsType[*laneres.Refusal](err); ok && refusal.Remedy == laneres.RemedyShorten { // as a turn would offer
+		req.Tokens = 0
+		lane, err = a.lanes.Name(ctx, req)
+	}
 	if err != nil {
 		return "I cannot answer yet. " + sentence(err)
+	}
+	req.Work = laneres.Bounded
+	if simple, err := a.lanes.Name(ctx, req); err == nil && simple != lane {
+		return fmt.Sprintf("I am using %s, and %s for simple work.", lane, simple)
 	}
 	return fmt.Sprintf("I am using %s.", lane)
 }
@@ -75,7 +86,13 @@ func (a *assistant) showMap(ctx context.Context) {
 		a.say(sentence(err))
 		return
 	}
-	a.say(report.String(), "\n\"Assumed\" means that I have not checked it just now. Go on when you like.")
+	a.say(report.String())
+	for _, row := range report.Rows {
+		if errors.Is(row.Refusal, errLeftLocked) {
+			a.say("The key of ", row.Lane.String(), " is in a keyring that was left locked. Tell me to use the cloud, and I will ask for it again.")
+		}
+	}
+	a.say("\"Assumed\" means that I have not checked it just now. Go on when you like.")
 }
 
 // hear acts on what a message asks of the assistant, and then answers the rest.

@@ -175,7 +175,7 @@ func (d *desktop) talk(lines ...string) string {
 func (d *desktop) called(method string) int { return strings.Count(fmt.Sprint(d.methods), method) }
 
 const (
-	hosted, device = "I am using hosted.\n", "I am using device.\n"
+	hosted, device = "I am using hosted, and device for simple work.\n", "I am using device.\n"
 	weaker         = "Shall device, which is weaker, answer until a better model can? [yes/no]\n"
 	terms          = "This whole conversation would go to hosted, which costs 3 for a million tokens in and 15 out. [yes/no]\n"
 )
@@ -185,6 +185,8 @@ func TestAConversationMovesWhole(t *testing.T) {
 	Want(t, d.talk("Why?", "2+2", "And so?"), "> Why?\n[hosted] I read 1.\n> 2+2\n[device] I read 3.\n> And so?\n[hosted] I read 5.\n")
 	Want(t, d.sent["hosted"][1], "[{user Why?} {assistant I read 1.} {user 2+2} {assistant I read 3.} {user And so?}]")
 	Want(t, d.called("GetSecret"), "1")
+
+	Want(t, d.talk(strings.Repeat("a", 1900), "hush", "splurge", "yes"), "stays on this device. "+device)
 
 	const offer = "The conversation is too long for device. Shall I answer without its first 2 messages? [yes/no]\n"
 	Want(t, d.talk(strings.Repeat("a", 1900), "Why?", "hush", "More?", "no", "More?", "yes"),
@@ -295,8 +297,12 @@ func TestADismissedPromptIsNotRaisedAgain(t *testing.T) {
 	Want(t, d.talk("Why?", "yes", "Why?", "who"), "Lane hosted needs the key hosted.key, and access to it was refused; unlock the key store and allow access.\n"+
 		weaker+"> yes\n[device] I read 1.\n> Why?\n[device] I read 3.\n> who\n"+device)
 	Want(t, d.called("Prompt"), "1")
-	d.talk("Why?", "yes", "splurge", "Why?")
+	Want(t, d.talk("Why?", "yes", "chart", "splurge", "Why?"), "left locked. Tell me to use the cloud, and I will ask for it again.\n")
 	Want(t, d.called("Prompt"), "2")
+	Want(t, strings.Count(d.talk("Why?", "yes", "splurge", "Why?"), "access to it was refused"), "2")
+
+	d.write("settings", fmt.Sprintf(plaintext, Key))
+	Want(t, d.talk("yes", "yes"), "prompt was dismissed.\nHello. "+device)
 }
 
 const plaintext = `{"apiKey": "%s", "min_quality": 50}`

@@ -38,6 +38,7 @@ func (a *assistant) setConsent(ctx context.Context, c laneres.Consent) {
 // offerCloud follows a message that asks for the cloud. A model's judgement can
 // keep work local, but only the user's own yes allows spending.
 func (a *assistant) offerCloud(ctx context.Context) {
+	clear(a.reported)
 	if a.keys.askAgain(); a.consent == laneres.Granted() {
 		a.say("I may use the cloud already. ", a.status(ctx))
 		return

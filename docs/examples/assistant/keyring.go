@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"example.com/laneres"
 	"github.com/godbus/dbus/v5"
@@ -22,7 +23,7 @@ type keyring struct {
 
 	mu        sync.Mutex
 	read      map[laneres.CredentialID]readKey
-	dismissed bool // the user closed a prompt, and is not asked again
+	dismissed atomic.Bool // the user closed a prompt, and is not asked again
 }
 
 type readKey struct {
@@ -77,11 +78,11 @@ func (k *keyring) State(ctx context.Context, id laneres.CredentialID) (laneres.C
 		return laneres.CredentialAbsent, err
 	}
 	if k.read[id].item != item {
-		if locked && k.dismissed {
+		if locked && k.dismissed.Load() {
 			return laneres.CredentialRefused, nil
 		}
 		session, err := k.open(ctx, item)
-		if k.dismissed = errors.Is(err, errDismissed); k.dismissed {
+		if errors.Is(err, errDismissed) {
 			return laneres.CredentialRefused, nil
 		}
 		var s secret
@@ -100,7 +101,7 @@ func (k *keyring) State(ctx context.Context, id laneres.CredentialID) (laneres.C
 func (k *keyring) leftLocked(ctx context.Context, id laneres.CredentialID) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if !k.dismissed || k.read[id].key != nil {
+	if !k.dismissed.Load() || k.read[id].key != nil {
 		return false
 	}
 	_, locked, _ := k.find(ctx, id)
@@ -108,11 +109,7 @@ func (k *keyring) leftLocked(ctx context.Context, id laneres.CredentialID) bool 
 }
 
 // askAgain lets State prompt once more.
-func (k *keyring) askAgain() {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.dismissed = false
-}
+func (k *keyring) askAgain() { k.dismissed.Store(false) }
 
 // key returns what State has read, for the lane's client.
 func (k *keyring) key(id laneres.CredentialID) string {
@@ -177,6 +174,7 @@ func (k *keyring) prompt(ctx context.Context, prompt dbus.ObjectPath) error {
 			return ctx.Err()
 		case s, open := <-signals:
 			if !open || s.Path == prompt && s.Body[0] == true {
+				k.dismissed.Store(true)
 				return errDismissed
 			} else if s.Path == prompt {
 				return nil
