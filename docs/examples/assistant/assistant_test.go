@@ -86,7 +86,7 @@ func bareDesktop(t *testing.T) *desktop {
 	d := &desktop{T: t, folder: t.TempDir(), now: time.Now(), statuses: map[string][]int{}, sent: map[string][]string{}}
 	d.lanes = []laneres.Declaration{
 		{ID: "hosted", Cost: laneres.Paid, Window: 8192, Reserve: 256, Quality: 80, Credential: "hosted.key",
-			Price: laneres.Price{Input: 3, Output: 15}, Meta: map[string]string{"url": d.model("hosted")}},
+			Price: laneres.Price{Input: 3, Output: 15}, Meta: map[string]string{"url": d.model("hosted"), "currency": "$"}},
 		{ID: "device", Cost: laneres.Free, Local: true, Window: 2048, Reserve: 256, Quality: 20, Meta: map[string]string{"url": d.model("device")}},
 	}
 	return d
@@ -177,7 +177,7 @@ func (d *desktop) called(method string) int { return strings.Count(fmt.Sprint(d.
 const (
 	hosted, device = "I am using hosted, and device for simple work.\n", "I am using device.\n"
 	weaker         = "Shall device, which is weaker, answer until a better model can? [yes/no]\n"
-	terms          = "This whole conversation would go to hosted, which costs 3 for a million tokens in and 15 out. [yes/no]\n"
+	terms          = "This whole conversation would go to hosted, which costs $3 for a million tokens in and $15 out. [yes/no]\n"
 )
 
 func TestAConversationMovesWhole(t *testing.T) {

@@ -63,7 +63,7 @@ func (a *assistant) terms() string {
 	for _, lane := range a.lanes.Lanes() {
 		switch price := lane.Price(); {
 		case price != laneres.Price{}:
-			lanes = append(lanes, fmt.Sprintf("%s, which costs %g for a million tokens in and %g out", lane, price.Input, price.Output))
+			lanes = append(lanes, fmt.Sprintf("%s, which costs %s%g for a million tokens in and %[2]s%[4]g out", lane, lane.Meta("currency"), price.Input, price.Output))
 		case lane.Cost() == laneres.Paid:
 			lanes = append(lanes, fmt.Sprintf("%s, which is paid, at a price that I do not know", lane))
 		case !lane.Local():
