@@ -228,13 +228,16 @@ func TestOnlyAWayThatWouldWorkIsOffered(t *testing.T) {
 func TestWithTheJudgeDownTheUserDecides(t *testing.T) {
 	d := newDesktop(t, "granted")
 	d.statuses["judge"] = []int{400}
-	const question = "I cannot tell whether that message is private. Shall I send it to the cloud, this once? " + terms
+	const question = "I could not judge that message, so I have not taken it as an instruction. Later messages may still go to the cloud.\n" +
+		"I cannot tell whether that message is private. Shall I send it to the cloud, this once? " + terms
 	Want(t, d.talk("secret", "no", "hmm", "what?", strings.Repeat("a", 4000), "yes"),
 		"> secret\n"+question+"> no\n[device] I read 1.\nI am leaving that message out of the conversation, so that it stays on this device.\n"+
 			"> hmm\n"+question+"> what?\nThat was not a yes or a no, so I have done nothing with the message.\n"+
 			"> aaaaaaaaaaaaaaaaaaaa\n"+question+"> yes\n[hosted] I read 1.\n")
 	Check(t, os.Remove(filepath.Join(d.folder, "consent")))
 	Want(t, d.talk("Why?", "yes")+d.read("consent"), "[hosted] I read 1.\n<>")
+	d.write("consent", "local-only")
+	Want(t, d.talk("splurge"), "Later messages stay on this device, unless you allow the cloud.\n[device] I read 1.")
 }
 
 func TestConsentChangesInConversation(t *testing.T) {
@@ -392,7 +395,7 @@ func TestTheProgramJudgesWithARealModel(t *testing.T) {
 	Check(t, err)
 	Want(t, string(out), "Hello. "+device)
 	Want(t, process.Log(), "eval time")
-	if strings.Count(string(out), "\n") < 3 || strings.Contains(string(out), "leaving that message out") {
+	if strings.Count(string(out), "\n") < 3 || strings.Contains(string(out), "could not judge") {
 		t.Error("a message was not judged:\n" + string(out))
 	}
 }

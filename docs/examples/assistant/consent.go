@@ -35,6 +35,14 @@ func (a *assistant) setConsent(ctx context.Context, c laneres.Consent) {
 	}
 }
 
+// standing says what the user's last instruction allows.
+func (a *assistant) standing() string {
+	if a.consent == laneres.Granted() {
+		return "Later messages may still go to the cloud."
+	}
+	return "Later messages stay on this device, unless you allow the cloud."
+}
+
 // offerCloud follows a message that asks for the cloud. A model's judgement can
 // keep work local, but only the user's own yes allows spending.
 func (a *assistant) offerCloud(ctx context.Context) {

@@ -23,6 +23,7 @@ type turn struct {
 // askToSend is for a message that could not be judged, and so may have asked to
 // be kept private. It reports whether to go on.
 func (t *turn) askToSend(ctx context.Context) bool {
+	t.say("I could not judge that message, so I have not taken it as an instruction. ", t.standing())
 	if t.asked = true; t.req.Consent == laneres.LocalOnly() {
 		return true
 	}
@@ -155,7 +156,7 @@ func (t *turn) askForCloud(ctx context.Context, purpose string) bool {
 }
 
 // findAWay offers what could get a refused turn answered, and reports whether
-// the user has accepted something.
+// the user has accepted something. It offers only what a lane could then serve.
 func (t *turn) findAWay(ctx context.Context, refusals []*laneres.Refusal) bool {
 	if t.askForCloud(ctx, "since this device cannot answer that") {
 		return true
