@@ -189,6 +189,7 @@ unset LLM_TOKEN
 api_keys:
   north: unset
 build: 9f86d081884c7d659a2feaa0c55ad015
+{"js-tokens": {"integrity": "sha512-q7Zk2Rw9Xb4Tn6Lmq7Zk2Rw9Xb4Tn6Lm=="}}
 public_keys:
   - MCowBQYDK2VwAyEAq7Zk2Rw9Xb4Tn6Lm
 [keys]

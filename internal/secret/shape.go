@@ -28,7 +28,7 @@ var (
 	// The last words of names that may hold a key, and of those that hold something
 	// random that is public.
 	weakNames   = strings.Fields(`access refresh auth bearer jwt pat password credentials`)
-	publicWords = strings.Fields(`ids uid uuid guid kid arn ref sha sha1 md5 etag checksum commit revision rev nonce salt signature
+	publicWords = strings.Fields(`ids uid uuid guid kid arn ref sha sha1 md5 etag checksum integrity commit revision rev nonce salt signature
 		account tenant org organization project workspace user client session subscription deployment model url path public x5c x5t fp`)
 
 	// Names that are also ordinary words, and words that may stand between a name
