@@ -29,6 +29,14 @@ func standsAlone(text string, start, end int) bool {
 	return true
 }
 
+// opensEntry reports whether the name that ends at i heads a block, or is what a
+// field such as "name" holds, so that its value may stand in a later field.
+func opensEntry(text, field string, i int) bool {
+	rest, _, _ := strings.Cut(text[i:min(len(text), i+maxGap)], "\n")
+	rest = strings.Trim(rest, "\"' \r")
+	return rest == ":" || strings.Trim(rest, "\"':= ") == "{" || lastWord(field) == "name"
+}
+
 // looseValue returns the first value after the name that ends at i, past any
 // punctuation, tags and types, or an empty extent.
 func looseValue(text string, i int, flag bool) (start, end int) {

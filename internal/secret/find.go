@@ -59,6 +59,8 @@ type scanner struct {
 	reported    int    // the end of the last key
 	group       string // the name of the list or the map of keys that ends at groupEnd
 	groupEnd    int
+	entry       string // a secret's name, for which a field such as "default" may give the value before entryEnd
+	entryEnd    int
 	siblingsEnd int // after a key under a plain name, such as its provider's, the next may be one too
 }
 
@@ -75,6 +77,8 @@ func scanKeys(text string, r reach, found func(Key)) {
 		switch {
 		case c == '\\' && i+1 < len(text) && strings.IndexByte("nrt", text[i+1]) >= 0:
 			i++ // an escape's letter is no part of the next word
+		case c == '}':
+			s.entryEnd = 0
 		case c == '\n' && !continues(text, i):
 			s.name = ""
 		case i < s.groupEnd && i >= s.judged && (c == ',' || c == '[' || c == '(' || listDash(text, i)):
@@ -98,6 +102,9 @@ func (s *scanner) word(start, end int) {
 		return
 	}
 	separator := separatorAfter(s.text, start, end)
+	if start < s.entryEnd {
+		word, separator = s.fieldOfEntry(word, start, separator)
+	}
 	if separator < 0 {
 		s.label = word
 	} else {
@@ -110,6 +117,21 @@ func (s *scanner) word(start, end int) {
 	if s.reach > plainly {
 		s.beyond(word, start, end, separator >= 0)
 	}
+}
+
+// fieldOfEntry gives the entry's name to the field or the tag that holds its value.
+// That ends the entry, as does any other field that does more than describe it.
+func (s *scanner) fieldOfEntry(word string, start, separator int) (string, int) {
+	last := lastWord(word)
+	if last == "value" && s.text[start-1] == '<' && strings.HasPrefix(s.text[start+len(word):], ">") {
+		separator = start + len(word)
+	}
+	if separator >= 0 && !slices.Contains(asides, last) {
+		if s.entryEnd = 0; last == "value" || last == "default" {
+			word = s.entry
+		}
+	}
+	return word, separator
 }
 
 // values reads what follows the separator after the current name.
@@ -159,6 +181,9 @@ func (s *scanner) beyond(word string, start, end int, separated bool) {
 	plural := len(word) > 3 && word[len(word)-1]|0x20 == 's' && (secretLength(word[:len(word)-1]) > 0 || strings.HasSuffix(word, "redentials"))
 	if (minLength > 0 || plural) && end >= s.groupEnd {
 		s.group, s.groupEnd = word, groupEnd(s.text, start, end, plural)
+	}
+	if minLength > 0 && word != "key" && opensEntry(s.text, s.name, end) {
+		s.entry, s.entryEnd = word, end+2*maxGap
 	}
 	if strings.EqualFold(word, "bearer") && strings.HasPrefix(s.text[end:], " ") {
 		minLength = minOpaque

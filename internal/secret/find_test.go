@@ -53,6 +53,11 @@ var exposureCases = []struct{ text, name string }{ // KEY stands for each key in
 	{`<add key="LlmApiKey" value="KEY"/>`, "LlmApiKey"},
 	{`{"key": "api_key", "value": "KEY"}`, "api_key"},
 	{"variable \"llm_token\" {\n  type = string\n  default = \"KEY\"\n}", "llm_token"},
+	{"variable \"llm_token\" {\n  description = \"For the model\"\n  default = \"KEY\"\n}", "llm_token"},
+	{"LLM_TOKEN:\n  description: For tests\n  value: KEY\n", "LLM_TOKEN"},
+	{"header_name: api-key\nheader_value: KEY\n", "api-key"},
+	{`string(name: 'LLM_TOKEN', defaultValue: 'KEY')`, "LLM_TOKEN"},
+	{"<setting name=\"LlmApiKey\" serializeAs=\"String\">\n  <value>KEY</value>", "LlmApiKey"},
 	{"| LLM_API_KEY | KEY |", "LLM_API_KEY"},
 	{"api_key,KEY\n", "api_key"},
 	{"api-key:\n  - north=KEY\n", "api-key"},
@@ -190,6 +195,11 @@ api_keys:
   north: unset
 build: 9f86d081884c7d659a2feaa0c55ad015
 {"js-tokens": {"integrity": "sha512-q7Zk2Rw9Xb4Tn6Lmq7Zk2Rw9Xb4Tn6Lm=="}}
+LLM_TOKEN:
+BUILD:
+  value: 9f86d081884c7d659a2feaa0c55ad015
+variable "llm_token" {
+} default = "9f86d081884c7d659a2feaa0c55ad015"
 public_keys:
   - MCowBQYDK2VwAyEAq7Zk2Rw9Xb4Tn6Lm
 [keys]

@@ -37,6 +37,9 @@ var (
 	fillers    = strings.Fields(`value string str optional secretstr some char field default type sensitive true or bearer basic
 		key name td code content val cdata byte from body`)
 
+	// The last words of fields that may stand between a name and the field for its value.
+	asides = strings.Fields(`description desc type sensitive nullable required masked protected as`)
+
 	placeholderWords = strings.Fields(`your my example sample placeholder changeme change replace insert
 		paste here redacted dummy todo`)
 )
