@@ -22,7 +22,8 @@ func standsAlone(text string, start, end int) bool {
 	case strings.HasSuffix(before, "--"):
 		return !strings.HasPrefix(text[end:], ",")
 	case strings.EqualFold(word, "key"):
-		return len(before) >= len("API ") && strings.EqualFold(before[len(before)-len("API "):], "API ")
+		return strings.HasSuffix(before, " :") || strings.HasSuffix(before, "(:") || // a keyword in Lisp
+			len(before) >= len("API ") && strings.EqualFold(before[len(before)-len("API "):], "API ")
 	case slices.Contains(plainWords, strings.ToLower(word)):
 		return word == strings.ToUpper(word) || end < len(text) && strings.IndexByte(`"'>[`, text[end]) >= 0
 	}
@@ -56,7 +57,7 @@ func looseValue(text string, i int, flag bool) (start, end int) {
 			}
 			i, c = end-1, 'a'
 			fallthrough
-		case strings.IndexByte("\"'`,:=()[]{<>|?&*!@\\-", c) >= 0 || c == '/' && last == '<':
+		case strings.IndexByte("\"'`,:=()[]{<>|?&*!@\\-", c) >= 0 || c == '/' && last == '<' || c == ';' && strings.HasSuffix(text[:i], "&quot"):
 			last = c
 		default:
 			return 0, 0

@@ -141,6 +141,8 @@ func (s *scanner) values(nameStart, separator int) {
 	case minLength > 0 || s.reach == plainly:
 	case nameStart < s.groupEnd && !describes(s.name):
 		minLength = minOpaque
+	case strings.HasSuffix(s.text[:nameStart], "://") && strings.HasPrefix(s.text[valueEnd(s.text, separator+1):], "@"): // a URL's password
+		minLength = minOpaque
 	case sibling || slices.Contains(weakNames, lastWord(s.name)):
 		minLength = minUnnamed
 	}
@@ -244,11 +246,11 @@ func plainName(name string) bool {
 	return name != "" && scan.Skip(name, 0, scan.Lower|scan.Digit) == len(name) && !describes(name) && secretLength(name) == 0
 }
 
-// nextInList returns the index of the ',' or '-' that follows a value of a
+// nextInList returns the index of the ',', ';' or '-' that follows a value of a
 // plural name, which ends at i, or -1.
 func nextInList(text, name string, i int) int {
 	i = scan.Skip(text, i, scan.Space|scan.QuoteMark)
-	if name[len(name)-1]|0x20 == 's' && i < len(text) && (text[i] == ',' || listDash(text, i)) {
+	if name[len(name)-1]|0x20 == 's' && i < len(text) && (text[i] == ',' || text[i] == ';' || listDash(text, i)) {
 		return i
 	}
 	return -1

@@ -58,6 +58,9 @@ var exposureCases = []struct{ text, name string }{ // KEY stands for each key in
 	{"header_name: api-key\nheader_value: KEY\n", "api-key"},
 	{`string(name: 'LLM_TOKEN', defaultValue: 'KEY')`, "LLM_TOKEN"},
 	{"<setting name=\"LlmApiKey\" serializeAs=\"String\">\n  <value>KEY</value>", "LlmApiKey"},
+	{`(make-llm :key "KEY")`, "key"},
+	{`<option value="--api-key &quot;KEY&quot;"/>`, "api-key"},
+	{"url = https://ci:KEY@h.example/simple", "ci"},
 	{"| LLM_API_KEY | KEY |", "LLM_API_KEY"},
 	{"api_key,KEY\n", "api_key"},
 	{"api-key:\n  - north=KEY\n", "api-key"},
@@ -209,7 +212,7 @@ build = "9f86d081884c7d659a2feaa0c55ad015"
 
 func TestFindPlaintextReadsAWholeList(t *testing.T) {
 	for text, want := range map[string]int{
-		`{"api_keys": ["#", "#"], "id": "#"}`: 2, "API_KEYS=#,#,#": 3, "api_keys:\n  - #\n  - #\nid: #": 2, "api_key=#,#": 1, "api_keys: # #": 1,
+		`{"api_keys": ["#", "#"], "id": "#"}`: 2, "API_KEYS=#,#,#": 3, "API_KEYS=#;#": 2, "api_keys:\n  - #\n  - #\nid: #": 2, "api_key=#,#": 1, "api_keys: # #": 1,
 		"api_keys: # -": 1, "api_keys: # -#": 1, "api_keys: # x #": 1, "--token,#": 0, "id: LLM_TOKEN\nvalue: #": 0,
 	} {
 		Equal(t, text, len(FindPlaintext("f", []byte(strings.ReplaceAll(text, "#", MadeUpKey("", 32))))), want)

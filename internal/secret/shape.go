@@ -35,7 +35,7 @@ var (
 	// and its value.
 	plainWords = strings.Fields(`token secret authorization`)
 	fillers    = strings.Fields(`value string str optional secretstr some char field default type sensitive true or bearer basic
-		key name td code content val cdata byte from body`)
+		key name td code content val cdata quot byte from body`)
 
 	// The last words of fields that may stand between a name and the field for its value.
 	asides = strings.Fields(`description desc type sensitive nullable required masked protected as`)
