@@ -283,7 +283,8 @@ func TestNumbersInEveryUsualSpelling(t *testing.T) {
 
 func TestRolesAndFeaturesAsPeopleTypeThem(t *testing.T) {
 	for roles, want := range map[string]string{
-		`"Chat"`: "[CHAT]", `["sum, chat"]`: "[CHAT sum sum, chat]", `"chat,"`: "[CHAT]", `["x", "*"]`: "[ CHAT sum sum, chat]",
+		`"Chat"`: "[CHAT]", `["sum, chat"]`: "[CHAT sum sum, chat]", `"chat,"`: "[CHAT]",
+		`"chat|sum"`: "[CHAT sum]", `"[chat; sum]"`: "[CHAT sum]", `["x", "*"]`: "[ CHAT sum sum, chat]",
 	} {
 		var served []Role
 		for _, role := range []Role{"", "CHAT", "sum", "sum, chat"} {
