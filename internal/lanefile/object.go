@@ -119,7 +119,11 @@ func (o *Object) Bool(name string) (b bool) {
 
 // Whole reads a whole number.
 func (o *Object) Whole(name string) (n int) {
-	o.Read(name, `a whole number, such as 4096 or "128k"`, func(text string, _ bool) (ok bool) {
+	want := `a whole number, such as 80, 4096 or "128k"`
+	if oneDot.Match(scan.Unquoted(o.find(name).Value)) {
+		want = "a whole number without a dot, which some read as a decimal point and some as marking the thousands"
+	}
+	o.Read(name, want, func(text string, _ bool) (ok bool) {
 		if n, ok = Whole(text); !ok {
 			n = 0
 		}

@@ -13,7 +13,7 @@ import (
 
 // looseNumber matches a number that is typed without quotes, in any spelling that
 // Whole and Amount can judge.
-var looseNumber = regexp.MustCompile(`^\p{Sc}?\d(?:[\d_.]|,\d)*[kKmM\p{Sc}]?`)
+var looseNumber = regexp.MustCompile(`^\p{Sc}?\.?\d(?:[\d_.]|,\d)*[kKmM\p{Sc}]?`)
 
 // strict returns the file as plain JSON, on the same lines: without comments and
 // trailing commas, and with loosely spelt numbers in quotes.
@@ -74,10 +74,9 @@ func checkSyntax(data []byte) error {
 	case json.Valid(data) || !errors.As(json.Unmarshal(data, new(json.RawMessage)), &syntax):
 		return nil
 	case yamlLine.Match(data[start:]):
-		return errorAt(data, start, "this looks like YAML, and a lanes file is JSON: "+shape)
-	}
-	if tomlLine.Match(data[start:]) {
-		return errorAt(data, start, "this looks like TOML, and a lanes file is JSON: "+shape)
+		return errorAt(data, start, "this looks like YAML, and a lanes file is "+shape)
+	case tomlLine.Match(data[start:]):
+		return errorAt(data, start, "this looks like TOML, and a lanes file is "+shape)
 	}
 	at := int(syntax.Offset) - 1
 	return errorAt(data, at, "not valid JSON: "+slip(data, at, syntax.Error()))
@@ -110,6 +109,10 @@ func slip(data []byte, at int, message string) string {
 		return "there is more after the end of the lanes: " + shape
 	case says("after object key") && !says("pair"):
 		return "a colon is missing after a field's name"
+	case says("after ") && (r == '*' || r == '+' || r == '/'):
+		return "a number cannot be worked out here; write the result"
+	case r == '{' && says("object key") && !says("pair"):
+		return "a closing brace (}) is missing before this point"
 	case says("after "):
 		return "a comma or a closing bracket is missing before this point"
 	case r == ',' || r == '}' || r == ']':
