@@ -25,11 +25,7 @@ import (
 	"sync/atomic"
 )
 
-const (
-	slowTests = "TestProperties|CanFail$|Storm$|TestConcurrent|TestTruthTable|TestIdleAccounts|TestLimits$|TestASlowEqual"
-	// These read the source on disk, where the edits are not.
-	blindTests = "TestTheDocs|TestForgeries|TestLaw|TestImport|TestNoGoroutines|TestNoProvider"
-)
+const slowTests = "TestProperties|CanFail$|Storm$|TestConcurrent|TestTruthTable|TestIdleAccounts|TestLimits$|TestASlowEqual"
 
 // engine lists the folders whose code is edited.
 var engine = []string{".", "./internal/breaker", "./internal/clock", "./internal/limit"}
@@ -116,7 +112,7 @@ func compile(root, dir, tests string) (edits []string, err error) {
 // end, so both time and memory are limited.
 func test(root, tests string, mutant int) error {
 	for _, flags := range [][]string{
-		{"-test.timeout=3s", "-test.skip=" + slowTests + "|" + blindTests},
+		{"-test.timeout=3s", "-test.skip=" + slowTests},
 		{"-test.timeout=60s", "-test.run=" + slowTests},
 	} {
 		cmd := exec.Command("sh", append([]string{"-c", `ulimit -d 2000000; for t in "$0"/*; do "$t" -test.failfast "$@" || exit; done`, tests}, flags...)...)

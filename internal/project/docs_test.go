@@ -1,4 +1,4 @@
-package laneres_test
+package project
 
 import (
 	"encoding/json"
@@ -81,7 +81,10 @@ func TestTheDocsGoCompiles(t *testing.T) {
 }
 
 func TestTheDocsLanesFilesParse(t *testing.T) {
-	eachBlock(t, "json", func(page, file, _ string) { Equal(t, page, errorOf(Parse([]byte(file))), nil) })
+	eachBlock(t, "json", func(page, file, _ string) {
+		_, err := Parse([]byte(file))
+		Equal(t, page, err, nil)
+	})
 }
 
 func TestTheDocsShowWhatTheCommandPrints(t *testing.T) {
@@ -104,7 +107,8 @@ func TestTheDocsNameTestsAndFilesThatExist(t *testing.T) {
 			Equal(t, page+": "+name+" exists", strings.Contains(tests.String(), "func "+name), true)
 		}
 		for _, m := range link.FindAllStringSubmatch(text, -1) {
-			Equal(t, page, errorOf(os.Stat(filepath.Join(filepath.Dir(page), m[1]))), nil)
+			_, err := os.Stat(filepath.Join(filepath.Dir(page), m[1]))
+			Equal(t, page, err, nil)
 		}
 	}
 }
