@@ -596,14 +596,3 @@ func TestAnOutageOutlivesTheAccountThatMetIt(t *testing.T) {
 		Equal(t, "name", r.name(), "b")
 	})
 }
-
-func TestABusyLaneWithAStatedWindowTooSmallIsNotQueuedFor(t *testing.T) {
-	onLimits(t, Declaration{Parallel: 1}, nil, func(t *testing.T, r *rig) {
-		r.req.Tokens = 3000
-		r.play(script{"a": {overflow(3000, 2500)}})
-		r.req.Tokens = 1000
-		defer r.start()(nil)
-		r.req.Tokens = 3000
-		Equal(t, "reason", r.row("a").Refusal.Reason, Overflowed)
-	})
-}

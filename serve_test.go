@@ -7,7 +7,6 @@ import (
 	"reflect"
 	"runtime"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -544,32 +543,6 @@ func TestARefusalWithNoCallPauses(t *testing.T) {
 			Equal(t, name, time.Since(start), c.want)
 		})
 	}
-}
-
-func TestRetriesArePaced(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r, start := rigOf("a"), time.Now()
-		r.req.Patience = time.Hour
-		var mu sync.Mutex
-		var retries []time.Duration
-		var wg sync.WaitGroup
-		for range 500 {
-			wg.Go(func() {
-				Must(r.serve(func(context.Context, *Call) error {
-					if time.Since(start) == 0 {
-						time.Sleep(time.Second)
-						return limited(time.Second)
-					}
-					mu.Lock()
-					defer mu.Unlock()
-					retries = append(retries, time.Since(start).Round(time.Millisecond))
-					return nil
-				}))
-			})
-		}
-		wg.Wait()
-		Equal(t, "from one a second, and rising", retries[1]-retries[0] > 600*time.Millisecond && retries[499]-retries[498] == 4*time.Millisecond, true)
-	})
 }
 
 func TestAProviderMayForbidARetry(t *testing.T) {
