@@ -59,7 +59,7 @@ func (l *laneState) health(a *account, lane *spec, q *Request, now time.Time, tu
 	}
 	state := l.gravest(a, now, turn)
 	v := demotionOf(state, now)
-	v.probe = state.Cause == 0 || state.Due
+	v.probe = state.Due
 	window := l.windowState(now)
 	if window.Cause == 0 || state.Forbidden {
 		return v
@@ -71,10 +71,16 @@ func (l *laneState) health(a *account, lane *spec, q *Request, now time.Time, tu
 	return v
 }
 
+// demoters are the breakers that concern a call of any size.
+func (l *laneState) demoters(a *account) [3]*breaker.Breaker {
+	return [...]*breaker.Breaker{&a.breaker, &l.service, &l.stream}
+}
+
 // gravest returns the demotion that most stands in the way of a call, or none.
+// It is Due if no breaker is against a probe.
 func (l *laneState) gravest(a *account, now time.Time, turn bool) (gravest breaker.State) {
 	due := true
-	for _, b := range [...]*breaker.Breaker{&a.breaker, &l.service, &l.stream} {
+	for _, b := range l.demoters(a) {
 		s := b.State(now, turn)
 		if s.Cause == 0 {
 			continue

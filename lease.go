@@ -55,7 +55,7 @@ func (b *Board) acquire(w *want, q *Request, turn *limit.Waiter, t clock.Instant
 			v = room
 		}
 	}
-	for _, b := range [...]*breaker.Breaker{&a.breaker, &l.service, &l.stream} {
+	for _, b := range l.demoters(a) {
 		b.Turn(call, t.Now)
 	}
 	if v.reason == Overflowed {

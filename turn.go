@@ -194,7 +194,6 @@ func (t *turn) timeout(real time.Time) time.Duration {
 func (t *turn) setAside(old *want, v verdict) {
 	w := &want{candidate: old.candidate, account: old.account, need: old.need, lastResort: old.lastResort}
 	h := t.history[w.lane]
-	t.lingers = nil
 	switch {
 	case v.reason.facts().gate != GateHealthy:
 	case h != nil && h.barred:
@@ -294,7 +293,7 @@ func (t *turn) wait(wants []*want, left *time.Duration, most time.Duration) (acq
 	*left = max(0, *left-max(time.Since(start), time.Millisecond)) // or a Now that stands still could keep it spinning
 	for _, w := range wants {
 		if w.lease != nil {
-			acquired, t.lease = *w, w.lease
+			acquired = *w
 		} else if w.met && w.until == untilRetry {
 			t.history[w.lane].barred = false
 		}
