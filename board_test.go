@@ -596,3 +596,216 @@ func TestAnOutageOutlivesTheAccountThatMetIt(t *testing.T) {
 		Equal(t, "name", r.name(), "b")
 	})
 }
+
+func TestEachBreakerHasASayInAProbe(t *testing.T) {
+	asOther := func(r *rig, do func()) {
+		r.req.Account = func(Lane) string { return "other" }
+		do()
+		r.req.Account = nil
+	}
+	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+		r.failuresToDemote(RateLimited) // whose first probe is due at once
+		asOther(r, func() { fail(&Failure{Cause: Overloaded, RetryAfter: time.Minute}) })
+		Equal(t, "the account's cause is the one shown", r.demotion("a"), RateLimited)
+		Equal(t, "the account is due, and the service is not", r.play(script{}), "b")
+	})
+	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+		fail(overflow(1000, 1200))
+		Equal(t, "probes", r.probes(8, 0, nil), "[]")
+		r.req.Tokens = 1
+		fail(Unauthorized)
+		r.req.Tokens = 1000
+		Equal(t, "the window is due, and the account is not", r.play(script{}), "b")
+	})
+}
+
+func TestABanHoldsForWorkThatIsTooLargeToo(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+		fail(overflow(1000, 1200))
+		r.req.Tokens, r.req.Configured = 1, Only("a")
+		for range 3 {
+			fail(limited(time.Minute))
+		}
+		r.req.Tokens = 1000
+		Equal(t, "calls", r.play(script{}), "")
+	})
+}
+
+func TestAWindowIsForgottenWhileTheLaneIsDemotedForSomethingElse(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+		fail(overflow(1000, 1200))
+		r.req.Tokens, r.req.Configured = 1, Only("a")
+		fail(Unauthorized)
+		time.Sleep(time.Minute)
+		Equal(t, "window", Must(r.Resolve(background, r.req)).Budget().Window(), 32000)
+	})
+}
+
+func TestOnlyLargeWorkBearsOnAWindow(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+		fail(overflow(1000, 1200))
+		small := *r
+		small.req.Tokens = 1
+		slow := small.start()
+		time.Sleep(time.Second)
+		Equal(t, "a small call that outlives the overflow", r.row("a").StatedWindow, 1200)
+		slow(nil)
+		Equal(t, "small turns", small.probes(3, 0, nil), "[1 2 3]")
+		small.play(script{"a": {Overloaded}})
+		Equal(t, "nor does another failure erase it", r.row("a").StatedWindow, 1200)
+		Equal(t, "probes", r.probes(8, 0, nil), "[]")
+		large := r.start()
+		time.Sleep(time.Second)
+		Equal(t, "a large call that outlives it", r.row("a").StatedWindow, 0)
+		large(nil)
+	})
+}
+
+func TestAnOverflowMustShowThatTheInputDidNotFit(t *testing.T) {
+	for name, c := range map[string]struct {
+		output, maxOutput int
+		failure           *Failure
+		want              int
+	}{
+		"it fills the room":                {0, 0, overflow(600, 1200), 0},
+		"or passes it":                     {0, 0, overflow(601, 1200), 1200},
+		"it fits beside MaxOutput":         {100, 1000, overflow(500, 1500), 0},
+		"or only once MaxOutput gives way": {100, 1000, overflow(501, 1500), 1500},
+		"it gives no count":                {1000, 0, overflow(0, 500), 0},
+	} {
+		r := rigOf("a")
+		r.req.Tokens, r.req.Output, r.req.MaxOutput = 700, c.output, c.maxOutput
+		r.play(script{"a": {c.failure}})
+		Equal(t, name, r.row("a").StatedWindow, c.want)
+	}
+}
+
+func TestAWaitStatedAfterCommitCountsAgainstTheStream(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, _ func(error)) {
+		r.breakStream(&Failure{Cause: Overloaded, RetryAfter: time.Minute})
+		r.req.Configured = Only("a")
+		answer := r.start()
+		answer(errCommit)
+		Equal(t, "a Commit does not end it", r.demotion("a"), Overloaded)
+		answer(nil)
+	})
+}
+
+func TestAResetAndAnOverflowUnderWay(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, _ func(error)) {
+		answer := r.start()
+		r.req.Board.Reset("a", "")
+		answer(overflow(1000, 1200))
+		Equal(t, "an account's Reset does not concern the window", r.row("a").StatedWindow, 1200)
+	})
+	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+		answer := r.start()
+		r.req.Board.Reset("a")
+		fail(overflow(1000, 1200))
+		answer(overflow(1000, 900))
+		Equal(t, "the window heard since", r.row("a").StatedWindow, 1200)
+	})
+}
+
+func TestARejectionIsNoProbeThatOutlivesTheFailures(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, _ func(error)) {
+		r.failuresToDemote(RateLimited)
+		Must(r.serve(func(_ context.Context, c *Call) error {
+			if c.Lane().ID() == "a" {
+				return Invalid
+			}
+			time.Sleep(time.Second)
+			Equal(t, "while another lane serves", r.demotion("a"), RateLimited)
+			return nil
+		}))
+	})
+}
+
+func TestARejectionIsNoRunOnAnotherBreaker(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+		fail(Overloaded)
+		fail(Invalid)
+		Equal(t, "more failures", r.failuresToDemote(Overloaded), 2)
+		r.req.Board.Reset("a")
+		fail(RateLimited)
+		fail(errOwn)
+		Equal(t, "nor the caller's own error on the account's", r.failuresToDemote(RateLimited), 2)
+	})
+}
+
+func TestOnlyAProbeOfALaneThatHangsIsCutShort(t *testing.T) {
+	for name, c := range map[string]struct {
+		demote  func(r *rig)
+		timeout time.Duration
+		want    time.Duration
+	}{
+		"a probe":                   {func(r *rig) { r.failuresToDemote(TooSlow) }, time.Hour, 30 * time.Second},
+		"not after another failure": {func(r *rig) { r.failuresToDemote(Overloaded) }, 0, time.Minute},
+		"nor a last resort": {func(r *rig) {
+			r.failuresToDemote(TooSlow)
+			r.play(script{"a": {TooSlow}, "b": {OutOfQuota}})
+		}, 0, time.Minute},
+	} {
+		onBoard(t, func(t *testing.T, r *rig, _ func(error)) {
+			c.demote(r)
+			ctx, cancel := context.WithTimeout(background, time.Minute)
+			defer cancel()
+			r.req.Timeout, r.req.Prefer = c.timeout, []ID{"a"}
+			receipt, _ := r.Serve(ctx, r.req, func(ctx context.Context, c *Call) error {
+				if c.Lane().ID() == "a" {
+					return hang(ctx)
+				}
+				return nil
+			})
+			Equal(t, name, fmt.Sprint(receipt.Attempts[0].Took, " ", len(receipt.Attempts) > 1), fmt.Sprint(c.want, " ", c.want < time.Minute))
+		})
+	}
+}
+
+func TestAProbeWithNoDeadlineIsNotCutShort(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, _ func(error)) {
+		usual := r.start()
+		time.Sleep(time.Second)
+		usual(nil)
+		r.failuresToDemote(TooSlow)
+		Must(r.serve(func(ctx context.Context, _ *Call) error {
+			time.Sleep(time.Hour - 1)
+			return ctx.Err()
+		}))
+		Equal(t, "demoted", r.demotion("a"), 0)
+	})
+}
+
+func TestAReplyShowsThatALaneDidNotHang(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, _ func(error)) {
+		ctx, cancel := context.WithTimeout(background, time.Minute)
+		defer cancel()
+		_, _ = r.Serve(ctx, r.req, func(ctx context.Context, _ *Call) error {
+			get(ctx, 429, "") // and the SDK sleeps before its own retry
+			return hang(ctx)
+		})
+		r.wantNoBlame(t)
+	})
+}
+
+func TestALaneIsForgottenAfterAnHour(t *testing.T) {
+	for idle, want := range map[time.Duration]time.Duration{time.Hour - time.Second - 1: time.Second, time.Hour: 0} {
+		onBoard(t, func(t *testing.T, r *rig, _ func(error)) {
+			answer := r.start()
+			time.Sleep(time.Second)
+			answer(nil)
+			time.Sleep(idle)
+			r.play(script{})
+			Equal(t, "its usual time", r.req.Board.Status()[0].FirstOutput, want)
+		})
+	}
+}
+
+func TestAnAccountThatOnlyPassesALaneByIsInItsStatus(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
+		fail(&Failure{Cause: Overloaded, RetryAfter: time.Hour})
+		r.use("tenant", 1, nil)
+		time.Sleep(time.Minute)
+		Equal(t, "rows", len(r.req.Board.Status()), 4)
+	})
+}

@@ -141,6 +141,7 @@ func TestMaxInputAndMaxOutput(t *testing.T) {
 		{}:                               "payload 6000, reserve 4000",
 		{MaxOutput: 99_999}:              "payload 6000, reserve 4000",
 		{MaxOutput: 3000}:                "payload 7000, reserve 3000",
+		{MaxOutput: 3000, Tokens: 7001}:  "holds 7000 tokens of payload",
 		{MaxOutput: 100}:                 "payload 8000, reserve 100",
 		{Output: 500, MaxOutput: 99_999}: "payload 6000, reserve 4000",
 		{Output: 500, MaxOutput: 500}:    "payload 8000, reserve 500",
@@ -169,4 +170,10 @@ func TestEmbeddingLanesKeepTheirRoles(t *testing.T) {
 
 	wantError(t, errorOf(New(embeds("a", "small", "embed"), embeds("b", "large", "x", "embed"))), `"b": embedding: is "large", but an earlier lane makes "small" for role "embed"`)
 	wantError(t, errorOf(New(with(local, func(d *Declaration) { d.Embedding, d.MaxInput = "small", -1 }))), "roles: must be listed", "reserve: must be left out", "max_input: must not")
+}
+
+func TestAStatedWindowThatIsTheDeclaredOneKeepsTheReserve(t *testing.T) {
+	d := Must(resolverOf(with(local, func(d *Declaration) { d.Reserve = 3000 })).Resolve(background, Request{}))
+	d, _ = d.Narrow(overflow(1196, 4096), 1096)
+	Equal(t, "budget", d.Budget().String(), "payload 996, reserve 3000, window 4096")
 }

@@ -3,6 +3,8 @@ package laneres_test
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -190,21 +192,6 @@ func TestAWaitLeavesHalfTheDeadlineToAnotherLane(t *testing.T) {
 	}
 }
 
-func TestARetryThatAPoolHasRefusedIsNotOvertaken(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		lanes := plainLanes("a", "b", "c")
-		for i := range lanes {
-			lanes[i].Weight = 1
-		}
-		r, once := &rig{resolverOf(lanes...), Request{Tokens: 1, Board: new(Board)}}, []error{limited(time.Second), nil}
-		go r.play(script{"a": once, "b": once, "c": once})
-		time.Sleep(799 * time.Millisecond)
-		Equal(t, "before its head start", r.starts(1)[0], 0)
-		time.Sleep(2 * time.Millisecond)
-		Equal(t, "during it", r.starts(1)[0], 199*time.Millisecond)
-	})
-}
-
 func TestRetriesArePaced(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, start := rigOf("a"), time.Now()
@@ -240,4 +227,272 @@ func TestABusyLaneWithAStatedWindowTooSmallIsNotQueuedFor(t *testing.T) {
 		r.req.Tokens = 3000
 		Equal(t, "reason", r.row("a").Refusal.Reason, Overflowed)
 	})
+}
+
+// A timeline lists what several turns did, each with its time.
+type timeline struct {
+	mu    sync.Mutex
+	start time.Time
+	notes []string
+}
+
+func newTimeline() *timeline { return &timeline{start: time.Now()} }
+
+func (l *timeline) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return strings.Join(l.notes, ", ")
+}
+
+// turn starts a turn, and notes each of its calls that succeeds.
+func (l *timeline) turn(r *rig, name string, s script) {
+	req, callback := r.req, s.callback()
+	go func() {
+		_, _ = r.Serve(background, req, func(ctx context.Context, c *Call) error {
+			err := callback(ctx, c)
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			if err == nil {
+				l.notes = append(l.notes, fmt.Sprint(name, " ", c.Lane(), " ", time.Since(l.start).Round(time.Millisecond)))
+			}
+			return err
+		})
+	}()
+	synctest.Wait()
+}
+
+// after lets time pass, and returns the timeline.
+func (l *timeline) after(d time.Duration) string {
+	time.Sleep(d)
+	synctest.Wait()
+	return l.String()
+}
+
+// slowRetries brings the pace of a's retries down to one a second, and leaves it healthy.
+func (r *rig) slowRetries(cause Cause) {
+	var answers []func(error)
+	quick := *r
+	quick.req.Patience = -1
+	for range 600 {
+		answers = append(answers, quick.start())
+	}
+	quick.play(script{})
+	for _, answer := range answers {
+		answer(cause)
+	}
+}
+
+func TestRetriesGoByTheEndOfPatience(t *testing.T) {
+	onLimits(t, Declaration{}, nil, func(t *testing.T, r *rig) {
+		r.slowRetries(Overloaded)
+		l, once := newTimeline(), script{"a": {Skip(limited(time.Second)), nil}}
+		for _, minutes := range []time.Duration{5, 3, 1, 4, 2} {
+			r.req.Patience = minutes * time.Minute
+			l.turn(r, r.req.Patience.String(), once)
+		}
+		Equal(t, "queued before their time", r.req.Board.Status()[0].Waiting, 0)
+		time.Sleep(1100 * time.Millisecond)
+		Equal(t, "and after", r.req.Board.Status()[0].Waiting, 4)
+		l.after(time.Minute)
+		Equal(t, "the order of those that queued", slices.IsSorted(l.notes[1:]) && len(l.notes) == 5, true)
+	})
+}
+
+func TestWhatSlowsRetriesDown(t *testing.T) {
+	for name, c := range map[string]struct {
+		cause Cause
+		reset bool
+		want  string
+	}{
+		"failures that may be retried": {Overloaded, false, "x a 1s, x a 1.4s"},
+		"until a Reset":                {Overloaded, true, "x a 1s, x a 1.1s"},
+		"and no others":                {TooSlow, false, "x a 1s, x a 1.001s"},
+	} {
+		onLimits(t, Declaration{}, nil, func(t *testing.T, r *rig) {
+			r.slowRetries(c.cause)
+			l, once := newTimeline(), script{"a": {Skip(limited(time.Second)), nil}}
+			l.turn(r, "x", once)
+			l.turn(r, "x", once)
+			if time.Sleep(1100 * time.Millisecond); c.reset {
+				r.req.Board.Reset("a")
+			}
+			Equal(t, name, l.after(time.Minute), c.want)
+		})
+	}
+}
+
+func TestATurnKeepsItsPlaceWhenItLooksAtTheLanesAgain(t *testing.T) {
+	onLimits(t, Declaration{Parallel: 1}, []ID{"b"}, func(t *testing.T, r *rig) {
+		answer, l := r.start(), newTimeline()
+		r.req.Health = healthOf(map[ID]Health{"b": Down(Overloaded, time.Now().Add(time.Second))})
+		l.turn(r, "first", script{"b": {OutOfQuota}})
+		r.req.Configured = Only("a")
+		l.turn(r, "second", nil)
+		time.Sleep(2 * time.Second)
+		answer(nil)
+		Equal(t, "order", l.String(), "first a 2s, second a 2s")
+	})
+}
+
+func TestATurnTakesOneOfTwoLanesThatComeFreeTogether(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lanes := plainLanes("a", "b")
+		lanes[0].RPM, lanes[1].RPM = 1, 1
+		r := &rig{resolverOf(lanes...), Request{Tokens: 1, Board: new(Board), Patience: time.Hour}}
+		Equal(t, "calls", r.play(script{})+r.play(script{}), "ab")
+		receipt := Must(r.serve(script{}.callback()))
+		Equal(t, "skipped", fmt.Sprint(receipt, receipt.Attempts[0].Decision.Skipped()), "a (succeeded) []")
+		l := newTimeline()
+		l.turn(r, "next", nil)
+		Equal(t, "the other is left", l.String(), "next b 0s")
+	})
+}
+
+func TestRoomThatIsWaitedForIsTakenThere(t *testing.T) {
+	onLimits(t, Declaration{Parallel: 1}, nil, func(t *testing.T, r *rig) {
+		answer, l, asked := r.start(), newTimeline(), 0
+		r.req.Policy = func(context.Context, Lane) error {
+			time.Sleep(time.Duration(asked) * time.Second) // the gates are slow after the wait
+			asked = 1
+			return nil
+		}
+		l.turn(r, "first", nil)
+		r.req.Policy = nil
+		l.turn(r, "second", nil)
+		answer(nil)
+		Equal(t, "order", l.after(time.Minute), "first a 1s, second a 1s")
+	})
+}
+
+func TestALaneThatFreesUpGoesBeforeARetryThatIsDueWithIt(t *testing.T) {
+	onLimits(t, Declaration{RPM: 1}, []ID{"b"}, func(t *testing.T, r *rig) {
+		r.play(script{})
+		time.Sleep(58 * time.Second)
+		Equal(t, "calls", r.play(script{"a": {OutOfQuota}, "b": {limited(2 * time.Second), nil}}), "b a b")
+	})
+}
+
+func TestABusyLastResortIsQueuedFor(t *testing.T) {
+	onLimits(t, Declaration{Parallel: 1}, nil, func(t *testing.T, r *rig) {
+		r.play(script{"a": {Unauthorized}})
+		answer, l := r.start(), newTimeline()
+		l.turn(r, "x", nil)
+		Equal(t, "waiting", r.req.Board.Status()[0].Waiting, 1)
+		answer(Unauthorized)
+		Equal(t, "calls", l.String(), "x a 0s")
+	})
+}
+
+func TestABusyLaneIsQueuedForAfterTheLastResortsToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lanes := plainLanes("a", "b", "c")
+		lanes[0].Parallel = 1
+		r := &rig{resolverOf(lanes...), Request{Tokens: 1, Board: new(Board)}}
+		answer, down := r.start(), script{"b": {Unauthorized}, "c": {Unauthorized}}
+		r.play(down)
+		r.req.Patience = time.Hour
+		ctx, cancel := context.WithTimeout(background, 8*time.Second)
+		defer cancel()
+		time.AfterFunc(6*time.Second, func() { answer(nil) })
+		Equal(t, "calls", called(Must(r.Serve(ctx, r.req, down.callback()))), "b c a")
+	})
+}
+
+func TestWhichRetriesHaveAHeadStart(t *testing.T) {
+	refused := limited(time.Second)
+	for name, c := range map[string]struct {
+		lanes, weight, rpm int
+		answer             error
+		want               time.Duration
+	}{
+		"one that a pool has refused": {3, 1, 0, refused, 199 * time.Millisecond},
+		"not of two lanes":            {2, 1, 0, refused, 0},
+		"nor of lanes with no weight": {3, 0, 0, refused, 0},
+		"nor with declared limits":    {3, 1, 6000, refused, 0},
+		"nor after an outage":         {3, 1, 0, &Failure{Cause: Overloaded, RetryAfter: time.Second}, 0},
+		"nor after a Skip":            {3, 1, 0, Skip(refused), 0},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			lanes, once := plainLanes(numbered(c.lanes)...), script{}
+			for i := range lanes {
+				lanes[i].Weight, lanes[i].RPM, once[lanes[i].ID] = c.weight, c.rpm, []error{c.answer, nil}
+			}
+			r := &rig{resolverOf(lanes...), Request{Tokens: 1, Board: new(Board)}}
+			go r.play(once)
+			time.Sleep(799 * time.Millisecond)
+			Equal(t, name+", before it", r.starts(1)[0], 0)
+			time.Sleep(2 * time.Millisecond)
+			Equal(t, name, r.starts(1)[0], c.want)
+			time.Sleep(time.Minute)
+		})
+	}
+}
+
+func TestALaneWithRoomIsBusyForThoseBehindAWaiter(t *testing.T) {
+	onLimits(t, Declaration{TPM: 10_000}, nil, func(t *testing.T, r *rig) {
+		r.play(script{})
+		time.Sleep(58 * time.Second)
+		large := *r
+		large.req.Tokens = 8000
+		l := newTimeline()
+		l.turn(&large, "large", nil)
+		wantError(t, r.row("a").Refusal, "lane a is busy, with 1 waiting;")
+		l.after(time.Minute)
+	})
+}
+
+// queueBehindA runs a test in which "a" is demoted, and "b" is full for a minute.
+func queueBehindA(t *testing.T, parallel int, demote func(*rig), test func(*testing.T, *rig, *timeline)) {
+	synctest.Test(t, func(t *testing.T) {
+		lanes := plainLanes("a", "b")
+		lanes[0].Parallel, lanes[1].RPM = parallel, 1
+		r := &rig{resolverOf(lanes...), Request{Tokens: 1, Board: new(Board), Patience: -1, Configured: Only("b")}}
+		r.play(script{})
+		r.req.Configured = Only("a")
+		demote(r)
+		r.req.Configured, r.req.Patience = nil, time.Hour
+		test(t, r, newTimeline())
+	})
+}
+
+func TestWaitersReturnToARecoveredLaneInOrder(t *testing.T) {
+	queueBehindA(t, 0, func(r *rig) { r.play(script{"a": {Unauthorized}}) }, func(t *testing.T, r *rig, l *timeline) {
+		l.turn(r, "first", nil)
+		time.Sleep(100 * time.Millisecond)
+		l.turn(r, "second", nil)
+		time.Sleep(200 * time.Millisecond)
+		r.req.Board.Reset("a")
+		Equal(t, "the first looks, and wakes the second", l.after(time.Second), "first a 500ms, second a 500ms")
+	})
+}
+
+func TestAWaiterDoesNotLeaveItsQueueForAProbeThatHasNoRoom(t *testing.T) {
+	var answer func(error)
+	queueBehindA(t, 1, func(r *rig) { r.failuresToDemote(TooSlow); answer = r.start() }, func(t *testing.T, r *rig, l *timeline) {
+		passes := 0
+		r.req.Constructible = func(id ID) bool { passes += strings.Count(string(id), "a"); return true }
+		l.turn(r, "x", nil)
+		Equal(t, "calls", l.after(61*time.Second), "x b 1m0.025s")
+		Equal(t, "passes over the lanes", passes, 1)
+		answer(nil)
+	})
+}
+
+func TestWhichDemotedLanesGetARetry(t *testing.T) {
+	for name, c := range map[string]struct {
+		before, answer error
+		want           string
+	}{
+		"one that a lone wait holds back":    {limited(time.Hour), Skip(RateLimited), "a a"},
+		"not a lone claim with no wait":      {OutOfQuota, Skip(RateLimited), "a"},
+		"nor one that has failed since, too": {limited(time.Hour), limited(time.Second), "a"},
+	} {
+		onLimits(t, Declaration{}, nil, func(t *testing.T, r *rig) {
+			r.req.Patience = -1
+			r.play(script{"a": {c.before}})
+			time.Sleep(6 * time.Second)
+			r.req.Patience = 0
+			Equal(t, name, r.play(script{"a": {c.answer, nil}}), c.want)
+		})
+	}
 }

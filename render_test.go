@@ -335,3 +335,14 @@ func TestAnExposureWithNoLineOrName(t *testing.T) {
 	Equal(t, "text", Exposure{Source: "env", Length: 20}.String(),
 		"env: there is a key of 20 characters in plain text; move it to the key store, then remove it here")
 }
+
+func TestAReportOfALastResortWithNoWait(t *testing.T) {
+	r := rigOf("a", "b")
+	r.play(script{"a": {OutOfQuota}, "b": {OutOfQuota}})
+	report := Must(r.Explain(background, r.req))
+	WantText(t, report.String(), "last resort; out-of-quota; remedy")
+	WantText(t, logOf(report), `refused="b (demoted: out-of-quota)"`)
+	r.req.Board.Reset("a")
+	r.req.Board.Reset("b")
+	WantText(t, logOf(Must(r.Explain(background, r.req))), `refused=""`)
+}

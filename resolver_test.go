@@ -370,3 +370,32 @@ func FuzzConsent(f *testing.F) {
 		}
 	})
 }
+
+func TestAGrantThatEndsAtTheGatesElectsNoLane(t *testing.T) {
+	lanes := []Declaration{hosted, with(hosted, func(d *Declaration) { d.ID = "other" })}
+	for name, c := range map[string]struct {
+		demoted bool
+		endsAt  ID
+	}{"at its own": {false, "hosted"}, "or a later lane's, for a last resort": {true, "other"}} {
+		r, now := &rig{resolverOf(lanes...), authorized()}, noon
+		r.req.Board, r.req.Now, r.req.Consent = new(Board), func() time.Time { return now }, Granted().Until(noon.Add(time.Second))
+		if c.demoted {
+			r.play(script{"hosted": {OutOfQuota}})
+		}
+		r.req.Constructible = func(id ID) bool {
+			if id == c.endsAt {
+				now = noon.Add(time.Second)
+			}
+			return true
+		}
+		Equal(t, name, errors.Is(errorOf(r.Resolve(background, r.req)), ConsentExpired), true)
+	}
+}
+
+func TestLanesWithNoWeightAreNotDrawn(t *testing.T) {
+	lanes := plainLanes(numbered(20)...)
+	lanes[0].Weight = 1
+	for i, row := range Must(resolverOf(lanes...).Explain(background, Request{Affinity: "x"})).Rows {
+		Equal(t, "lane", row.Lane.ID(), lanes[i].ID)
+	}
+}

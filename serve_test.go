@@ -598,3 +598,38 @@ func TestAnInnerTurnsAnswerPassesThrough(t *testing.T) {
 		Equal(t, "and Transport keeps a Skip", Transport(skip), skip)
 	})
 }
+
+func TestACauseInsideAnInnerTurnsFailureBlamesNoOuterLane(t *testing.T) {
+	inner, r := errorOf(rigOf("inner").serve(script{"inner": {fmt.Errorf("wrapped: %w", Invalid)}}.callback())), rigOf("a", "b")
+	Equal(t, "calls", r.play(script{"a": {inner}}), "a")
+}
+
+func TestASkipBetweenTwoFailuresMakesNoNewWitness(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, _ func(error)) {
+		r.req.Patience, r.req.Configured = 0, Only("a")
+		Equal(t, "calls", r.play(script{"a": {Overloaded, Skip(Overloaded), Overloaded}}), "a a a")
+		r.req.Patience = -1
+		Equal(t, "more failures", r.failuresToDemote(Overloaded), 2)
+	})
+}
+
+func TestALaneThatFailedAndThenWentDownShowsItsFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, down := rigOf("a", "b"), Health{}
+		r.req.Patience, r.req.Health = 0, func(ID) Health { return down }
+		_, err := r.serve(func(_ context.Context, c *Call) error {
+			if c.Lane().ID() == "a" {
+				return Unauthorized
+			}
+			down = Down(Unreachable, time.Time{})
+			return Overloaded
+		})
+		refusal := ErrorAs[*Refusal](t, err)
+		Equal(t, "the cause that the turn saw", fmt.Sprint(refusal.Lane, refusal.Cause), "a unauthorized")
+	})
+}
+
+func TestAKnownWaitDoesNotReplaceAnotherRemedy(t *testing.T) {
+	_, err := rigOf("a").serve(script{"a": {&Failure{Cause: Unauthorized, RetryAfter: time.Minute}}}.callback())
+	Equal(t, "remedy", ErrorAs[*Refusal](t, err).Remedy, RemedyReplaceKey)
+}

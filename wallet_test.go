@@ -264,3 +264,31 @@ func TestTheWalletIsAskedAgainAfterACall(t *testing.T) {
 		Equal(t, "wallet", w.String(), "left, hold 7, settle 7, left")
 	})
 }
+
+func TestASpendOverBothTheCapAndTheTPMIsOverCap(t *testing.T) {
+	onWallet(t, 100, func(t *testing.T, r *rig, w *spyWallet) {
+		lanes := plainLanes("a")
+		lanes[0].Cost, lanes[0].Price, lanes[0].TPM = Paid, Price{Input: 20_000}, 10_000
+		r.Resolver = resolverOf(lanes...)
+		r.play(script{})
+		wantIs(t, errorOf(r.serve(func(_ context.Context, c *Call) error { return c.Spend(9000) })), OverCap)
+	})
+}
+
+func TestACallThatIsNeverMadeCostsNothing(t *testing.T) {
+	onWallet(t, 100, func(t *testing.T, r *rig, w *spyWallet) {
+		w.takes, r.req.Consent, r.req.Configured = time.Minute, Granted().Until(time.Now().Add(time.Second)), Only("a")
+		wantIs(t, errorOf(r.serve(script{}.callback())), ConsentExpired)
+		Equal(t, "wallet", w.String(), "left, hold 7, settle 0")
+	})
+}
+
+func TestACallWithNoSpendThatFitsIsChargedForWhatItHeld(t *testing.T) {
+	onWallet(t, 100, func(t *testing.T, r *rig, w *spyWallet) {
+		Must(r.serve(func(_ context.Context, c *Call) error {
+			wantIs(t, c.Spend(99_000), TooLarge)
+			return nil
+		}))
+		Equal(t, "spent", w.Spent(), 7)
+	})
+}

@@ -65,6 +65,7 @@ func TestWhatWatchedRepliesMakeOfACall(t *testing.T) {
 		"a stream cut short":          {[]reply{{200, word + metered}}, nil, "a (failed: unreachable) 7"},
 		"an error as the first event": {[]reply{{200, errorEvent}}, nil, "a (failed: rate-limited) 0"},
 		"or as a later one":           {[]reply{{200, word + errorEvent}}, nil, "a (failed: rate-limited) 7"},
+		"a first event cut short":     {[]reply{{200, word[:20]}}, nil, "a (failed: unreachable) 7"},
 		"an empty body":               {[]reply{{200, ""}}, nil, "a (failed: unreachable) 0"},
 		"a refusal with its usage":    {[]reply{{200, `data: {"stop_reason":"refusal","usage":{"input_tokens":1000}}`}}, nil, "a (failed: declined) 1"},
 	} {
@@ -225,4 +226,43 @@ func TestABrokenConnectionIsUnreachableUnlessTheCallerLeft(t *testing.T) {
 		wantIs(t, err, errOwn)
 		Equal(t, "unreachable", errors.Is(err, Unreachable), want)
 	}
+}
+
+func TestTheClockStartsAfreshWhenABodyEnds(t *testing.T) {
+	for name, c := range map[string]struct {
+		pieces []string
+		end    func(io.ReadCloser)
+		want   time.Duration
+	}{
+		"at its last byte, with no Close": {[]string{word, errorEvent}, func(b io.ReadCloser) { _, _ = io.ReadAll(b) }, 7 * time.Second},
+		"at an early Close":               {[]string{": wait\n\n"}, func(b io.ReadCloser) { Must(b.Read(make([]byte, 99))); Must(0, b.Close()) }, 6 * time.Second},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r := rigOf("a")
+			r.req.Timeout = 5 * time.Second
+			receipt, _ := r.serve(func(ctx context.Context, _ *Call) error {
+				c.end(Watch(ctx, 200, eventStream, io.NopCloser(&drip{ctx, c.pieces})))
+				return hang(ctx)
+			})
+			Equal(t, name, receipt.Attempts[0].Took, c.want)
+		})
+	}
+}
+
+func TestAFailedBodyFailsItsCallOnce(t *testing.T) {
+	Must(rigOf("a").serve(func(ctx context.Context, _ *Call) error {
+		failed := Watch(ctx, 200, eventStream, io.NopCloser(strings.NewReader(errorEvent)))
+		Equal(t, "an empty read", errorOf(failed.Read(nil)), nil)
+		wantIs(t, errorOf(io.ReadAll(failed)), RateLimited)
+		get(ctx, 200, word+stop)
+		wantIs(t, errorOf(io.ReadAll(failed)), RateLimited)
+		return nil
+	}))
+}
+
+func TestACancellationAfterTheFinalEventIsOnlyTheEnd(t *testing.T) {
+	ctx, cancel := context.WithCancel(background)
+	cancel()
+	body := io.NopCloser(io.MultiReader(strings.NewReader(word+stop), iotest.ErrReader(ctx.Err())))
+	Equal(t, "error", errorOf(io.ReadAll(Watch(ctx, 200, eventStream, body))), nil)
 }

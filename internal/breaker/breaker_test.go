@@ -165,3 +165,19 @@ func TestAnOlderSuccessLeavesTheLastFailure(t *testing.T) {
 	b.Accept(1, noon)
 	Equal(t, "cause", b.Last(), 1)
 }
+
+func TestAWaitOfASecondIsNoClaimToLast(t *testing.T) {
+	Equal(t, "the first probe is due at once", thrice(Failure{Wait: time.Second}).State(noon, true).Due, true)
+}
+
+func TestAFailureWithNoWaitHasNoEndToProbeAt(t *testing.T) {
+	b := new(Breaker)
+	b.Fail(b.Start(noon), Failure{Cause: 1, Lasting: true}, noon)
+	b.Turn(true, noon)
+	b.Fail(b.Start(noon), Failure{Cause: 1, Lasting: true, Repeat: true}, at(time.Second))
+	Equal(t, "due", b.State(at(2*time.Second), true).Due, false)
+}
+
+func TestALoneSlowFailureIsProbedAfterAMinute(t *testing.T) {
+	Equal(t, "due", failing(Failure{Lasting: true, Took: time.Minute}).State(at(time.Minute), true).Due, true)
+}

@@ -90,3 +90,17 @@ func TestAnAmountThatFitsExactlyIsNotOver(t *testing.T) {
 	settle, over := f.Hold(1, 1)
 	Equal(t, "it only has to wait", settle == nil && !over, true)
 }
+
+func TestOnlyTheHeadOfAQueueWakesTheNext(t *testing.T) {
+	var q Queue
+	var places [3]Place
+	var waiters [3]Waiter
+	for i := range waiters {
+		waiters[i] = Waiter{Arrival: uint64(i), Wake: make(chan struct{}, 1)}
+		q.Join(&places[i], &waiters[i])
+	}
+	places[1].Leave()
+	Equal(t, "woken by another's leaving", len(waiters[0].Wake), 0)
+	places[0].Leave()
+	Equal(t, "and by the head's", len(waiters[2].Wake), 1)
+}
