@@ -97,8 +97,7 @@ func (t *turn) release() {
 func (t *turn) end() {
 	_, served := t.Served()
 	for _, c := range t.rejections {
-		last := &t.Attempts[len(t.Attempts)-1]
-		c.lease.judge(&c.attempt, served && last.Decision.Lane() != c.Lane(), last.end())
+		c.lease.judge(&c.attempt, served, t.Attempts[len(t.Attempts)-1].end())
 	}
 	t.release()
 }

@@ -101,7 +101,6 @@ func (t *turn) queueOrLastResort() want {
 	if len(wants) == 0 {
 		w := t.demoted[0]
 		t.demoted, w.lastResort = t.demoted[1:], true
-		t.busy, t.waits = nil, append(t.waits, t.busy...)
 		return *w
 	}
 	for _, w := range t.demoted {
