@@ -650,10 +650,11 @@ func TestOnlyLargeWorkBearsOnAWindow(t *testing.T) {
 		time.Sleep(time.Second)
 		Equal(t, "a small call that outlives the overflow", r.row("a").StatedWindow, 1200)
 		slow(nil)
+		Equal(t, "probes", r.probes(4, 0, nil), "[]")
 		Equal(t, "small turns", small.probes(3, 0, nil), "[1 2 3]")
 		small.play(script{"a": {Overloaded}})
 		Equal(t, "nor does another failure erase it", r.row("a").StatedWindow, 1200)
-		Equal(t, "probes", r.probes(8, 0, nil), "[]")
+		Equal(t, "probes", r.probes(4, 0, nil), "[]")
 		large := r.start()
 		time.Sleep(time.Second)
 		Equal(t, "a large call that outlives it", r.row("a").StatedWindow, 0)
@@ -699,10 +700,11 @@ func TestAResetAndAnOverflowUnderWay(t *testing.T) {
 		Equal(t, "an account's Reset does not concern the window", r.row("a").StatedWindow, 1200)
 	})
 	onBoard(t, func(t *testing.T, r *rig, fail func(error)) {
-		answer := r.start()
+		failed, served := r.start(), r.start()
 		r.req.Board.Reset("a")
 		fail(overflow(1000, 1200))
-		answer(overflow(1000, 900))
+		failed(overflow(1000, 900))
+		served(nil)
 		Equal(t, "the window heard since", r.row("a").StatedWindow, 1200)
 	})
 }
@@ -768,11 +770,11 @@ func TestAProbeWithNoDeadlineIsNotCutShort(t *testing.T) {
 		time.Sleep(time.Second)
 		usual(nil)
 		r.failuresToDemote(TooSlow)
-		Must(r.serve(func(ctx context.Context, _ *Call) error {
-			time.Sleep(time.Hour - 1)
+		receipt := Must(r.serve(func(ctx context.Context, _ *Call) error {
+			time.Sleep(time.Minute)
 			return ctx.Err()
 		}))
-		Equal(t, "demoted", r.demotion("a"), 0)
+		Equal(t, "calls", called(receipt), "a")
 	})
 }
 

@@ -347,3 +347,12 @@ func TestAReplyWithNoUsageGivesNoTokensBack(t *testing.T) {
 		Equal(t, "a second call of 2000", r.play(script{}), "")
 	})
 }
+
+func TestASpendThatFindsNoRoomCountsNothing(t *testing.T) {
+	onLimits(t, Declaration{TPM: 10_000}, nil, func(t *testing.T, r *rig) {
+		r.req.Patience = -1
+		r.play(script{})
+		_, _ = r.serve(func(_ context.Context, c *Call) error { return c.Spend(9000) })
+		Equal(t, "calls of 2000 that fit after the first", len(r.starts(9)), 4)
+	})
+}

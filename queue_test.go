@@ -375,6 +375,7 @@ func TestALaneThatFreesUpGoesBeforeARetryThatIsDueWithIt(t *testing.T) {
 func TestABusyLastResortIsQueuedFor(t *testing.T) {
 	onLimits(t, Declaration{Parallel: 1}, nil, func(t *testing.T, r *rig) {
 		r.play(script{"a": {Unauthorized}})
+		time.Sleep(10 * time.Second)
 		answer, l := r.start(), newTimeline()
 		l.turn(r, "x", nil)
 		Equal(t, "waiting", r.req.Board.Status()[0].Waiting, 1)
@@ -495,4 +496,73 @@ func TestWhichDemotedLanesGetARetry(t *testing.T) {
 			Equal(t, name, r.play(script{"a": {c.answer, nil}}), c.want)
 		})
 	}
+}
+
+func TestTimeInACallDoesNotAdvanceATurnInTheQueue(t *testing.T) {
+	onLimits(t, Declaration{Parallel: 1}, []ID{"b"}, func(t *testing.T, r *rig) {
+		answer, l, slow := r.start(), newTimeline(), *r
+		go func() {
+			Must(slow.serve(func(_ context.Context, c *Call) error {
+				if c.Lane().ID() == "b" {
+					time.Sleep(2 * time.Second)
+					return OutOfQuota
+				}
+				Equal(t, "before it", l.String(), "later a 3s")
+				return nil
+			}))
+		}()
+		time.Sleep(time.Second)
+		r.req.Configured = Only("a")
+		l.turn(r, "later", nil)
+		time.Sleep(2 * time.Second)
+		answer(nil)
+	})
+}
+
+func TestATurnQueuesAfterSeveralFailures(t *testing.T) {
+	onLimits(t, Declaration{Parallel: 1}, []ID{"b", "c", "d"}, func(t *testing.T, r *rig) {
+		answer := r.start()
+		time.AfterFunc(time.Second, func() { answer(nil) })
+		Equal(t, "calls", r.play(script{"b": {OutOfQuota}, "c": {OutOfQuota}, "d": {OutOfQuota}}), "b c d a")
+	})
+}
+
+func TestEachRetryWaitsForItsOwnTime(t *testing.T) {
+	onLimits(t, Declaration{}, []ID{"b"}, func(t *testing.T, r *rig) {
+		Equal(t, "calls", r.play(script{"a": {Skip(limited(4 * time.Second)), nil}, "b": {Overloaded, nil}}), "a b b")
+	})
+}
+
+func TestWithNoPatienceATurnTakesRoomButDoesNotRetry(t *testing.T) {
+	for busy, want := range map[bool]string{true: "b a", false: "a b"} {
+		onLimits(t, Declaration{Parallel: 1}, []ID{"b"}, func(t *testing.T, r *rig) {
+			if r.req.Patience = -1; busy {
+				answer := r.start()
+				time.AfterFunc(time.Second, func() { answer(nil) })
+			}
+			receipt, _ := r.serve(func(context.Context, *Call) error {
+				time.Sleep(time.Minute)
+				return Overloaded
+			})
+			Equal(t, "calls", called(receipt), want)
+		})
+	}
+}
+
+func TestAWaiterJoinsTheQueueOfALaneThatHasRecovered(t *testing.T) {
+	var answer func(error)
+	queueBehindA(t, 1, func(r *rig) { r.failuresToDemote(TooSlow); answer = r.start() }, func(t *testing.T, r *rig, l *timeline) {
+		l.turn(r, "x", nil)
+		answer(errCommit)
+		time.Sleep(1100 * time.Millisecond)
+		answer(nil)
+		Equal(t, "calls", l.String(), "x a 1.1s")
+	})
+}
+
+func TestAWaiterDoesNotWatchALaneThatIsTooSmall(t *testing.T) {
+	queueBehindA(t, 0, func(r *rig) { r.req.Tokens = 1000; r.play(script{"a": {overflow(1000, 1200)}}) }, func(t *testing.T, r *rig, l *timeline) {
+		l.turn(r, "x", nil)
+		Equal(t, "calls", l.after(61*time.Second), "x b 1m0.025s")
+	})
 }

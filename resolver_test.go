@@ -393,9 +393,11 @@ func TestAGrantThatEndsAtTheGatesElectsNoLane(t *testing.T) {
 }
 
 func TestLanesWithNoWeightAreNotDrawn(t *testing.T) {
-	lanes := plainLanes(numbered(20)...)
-	lanes[0].Weight = 1
-	for i, row := range Must(resolverOf(lanes...).Explain(background, Request{Affinity: "x"})).Rows {
-		Equal(t, "lane", row.Lane.ID(), lanes[i].ID)
+	lanes := plainLanes(numbered(60)...)
+	for i := range 30 {
+		lanes[i].Weight = 1
+	}
+	for i, row := range Must(resolverOf(lanes...).Explain(background, Request{Affinity: "x"})).Rows[30:] {
+		Equal(t, "lane", row.Lane.ID(), lanes[30+i].ID)
 	}
 }

@@ -633,3 +633,22 @@ func TestAKnownWaitDoesNotReplaceAnotherRemedy(t *testing.T) {
 	_, err := rigOf("a").serve(script{"a": {&Failure{Cause: Unauthorized, RetryAfter: time.Minute}}}.callback())
 	Equal(t, "remedy", ErrorAs[*Refusal](t, err).Remedy, RemedyReplaceKey)
 }
+
+func TestALaneThatATurnSawFailIsListedAsUnhealthyAndNotAsDemoted(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, _ func(error)) {
+		r.probes(35, 0, Overloaded) // so the next turn is a probe
+		r.req.Patience = 0
+		receipt := Must(r.serve(script{"a": {Overloaded}, "b": {Overloaded, nil}}.callback()))
+		Equal(t, "calls", called(receipt), "a b b")
+		Equal(t, "skipped", summary(receipt.Attempts[2].Decision.Skipped()), "a:unhealthy")
+	})
+}
+
+func TestAnEarlierGateOutranksAFailureInTheTurn(t *testing.T) {
+	onBoard(t, func(t *testing.T, r *rig, _ func(error)) {
+		start := time.Now()
+		r.req.Patience, r.req.Constructible = 0, func(id ID) bool { return id == "b" || time.Since(start) == 0 }
+		receipt := Must(r.serve(script{"a": {Unauthorized}, "b": {Overloaded, nil}}.callback()))
+		Equal(t, "skipped", summary(receipt.Attempts[2].Decision.Skipped()), "a:no-client")
+	})
+}

@@ -292,3 +292,14 @@ func TestACallWithNoSpendThatFitsIsChargedForWhatItHeld(t *testing.T) {
 		Equal(t, "spent", w.Spent(), 7)
 	})
 }
+
+func TestALastResortThatTheWalletStopsEarnsNoProbe(t *testing.T) {
+	onWallet(t, 100, func(t *testing.T, r *rig, w *spyWallet) {
+		r.play(script{"a": {OutOfQuota}})
+		w.onHold, r.req.Configured = func() error { return errOwn }, Only("a")
+		refusal := ErrorAs[*Refusal](t, errorOf(r.serve(script{}.callback())))
+		Equal(t, "refusal", summary([]*Refusal{refusal}), "a:wallet-failed")
+		w.onHold, r.req.Configured = nil, nil
+		Equal(t, "calls", r.play(script{}), "b")
+	})
+}

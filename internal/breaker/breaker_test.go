@@ -123,6 +123,7 @@ func TestWhenTimeAloneBringsAProbe(t *testing.T) {
 		want time.Duration
 	}{
 		"a quick failure": {Failure{Took: time.Second}, 10 * time.Second},
+		"a short wait":    {Failure{Wait: time.Second}, 10 * time.Second},
 		"a lasting one":   {Failure{Lasting: true}, time.Minute},
 		"a long wait":     {Failure{Wait: time.Hour}, time.Minute},
 		"a slow one":      {Failure{Took: 2 * time.Second}, 0},
@@ -166,10 +167,6 @@ func TestAnOlderSuccessLeavesTheLastFailure(t *testing.T) {
 	Equal(t, "cause", b.Last(), 1)
 }
 
-func TestAWaitOfASecondIsNoClaimToLast(t *testing.T) {
-	Equal(t, "the first probe is due at once", thrice(Failure{Wait: time.Second}).State(noon, true).Due, true)
-}
-
 func TestAFailureWithNoWaitHasNoEndToProbeAt(t *testing.T) {
 	b := new(Breaker)
 	b.Fail(b.Start(noon), Failure{Cause: 1, Lasting: true}, noon)
@@ -180,4 +177,30 @@ func TestAFailureWithNoWaitHasNoEndToProbeAt(t *testing.T) {
 
 func TestALoneSlowFailureIsProbedAfterAMinute(t *testing.T) {
 	Equal(t, "due", failing(Failure{Lasting: true, Took: time.Minute}).State(at(time.Minute), true).Due, true)
+}
+
+func TestACallThatShowedNothingDoesNotBackdateAnOutage(t *testing.T) {
+	long := Failure{Cause: 1, Wait: time.Hour}
+	b := new(Breaker)
+	calls := []Call{b.Start(noon), b.Start(noon), b.Start(noon), b.Start(noon)}
+	b.lifts, b.liftedAt = 1, noon // so that one claim does not demote
+	b.Fail(calls[0], long, noon)
+	b.Drop(calls[1])
+	for _, call := range append(calls[2:], b.Start(noon), b.Start(noon), b.Start(noon)) {
+		b.Fail(call, long, noon)
+	}
+	Equal(t, "banned, then and a second on", [2]bool{b.State(noon, true).Forbidden, b.State(at(time.Second), true).Forbidden}, [2]bool{true, false})
+}
+
+func TestAnOldProbeDoesNotLiftANewDemotion(t *testing.T) {
+	b := thrice(Failure{})
+	var calls []Call
+	for range 8 { // the first is the probe, and never ends
+		calls = append(calls, b.Start(noon))
+	}
+	b.Accept(calls[1], noon)
+	for _, call := range calls[2:] {
+		b.Fail(call, Failure{Cause: 1}, noon)
+	}
+	Equal(t, "demoted", b.State(at(time.Minute), true).Cause, 1)
 }

@@ -104,3 +104,13 @@ func TestOnlyTheHeadOfAQueueWakesTheNext(t *testing.T) {
 	places[0].Leave()
 	Equal(t, "and by the head's", len(waiters[2].Wake), 1)
 }
+
+func TestAMeterKeepsOnlyTheLastMinute(t *testing.T) {
+	var m Meter
+	need := Limits{RPM: 100}.Need(1, 1, false)
+	for i := range time.Duration(1000) {
+		m.Room(need, at(i*time.Second))
+		m.call(need, at(i*time.Second))
+	}
+	Equal(t, "entries", len(m.calls.entries), 60)
+}
