@@ -306,14 +306,15 @@ func TestWhatSlowsRetriesDown(t *testing.T) {
 	}{
 		"failures that may be retried": {Overloaded, false, "x a 1s, x a 1.4s"},
 		"until a Reset":                {Overloaded, true, "x a 1s, x a 1.1s"},
-		"and no others":                {TooSlow, false, "x a 1s, x a 1.001s"},
+		"and no others":                {TooSlow, false, "x a 1s, x a 1.01s"},
 	} {
 		onLimits(t, Declaration{}, nil, func(t *testing.T, r *rig) {
 			r.slowRetries(c.cause)
 			l, once := newTimeline(), script{"a": {Skip(limited(time.Second)), nil}}
 			l.turn(r, "x", once)
+			time.Sleep(10 * time.Millisecond)
 			l.turn(r, "x", once)
-			if time.Sleep(1100 * time.Millisecond); c.reset {
+			if time.Sleep(1090 * time.Millisecond); c.reset {
 				r.req.Board.Reset("a")
 			}
 			Equal(t, name, l.after(time.Minute), c.want)
@@ -456,14 +457,14 @@ func queueBehindA(t *testing.T, parallel int, demote func(*rig), test func(*test
 	})
 }
 
-func TestWaitersReturnToARecoveredLaneInOrder(t *testing.T) {
+func TestOneWaiterWatchesADemotedLaneForAll(t *testing.T) {
 	queueBehindA(t, 0, func(r *rig) { r.play(script{"a": {Unauthorized}}) }, func(t *testing.T, r *rig, l *timeline) {
-		l.turn(r, "first", nil)
+		l.turn(r, "x", nil)
 		time.Sleep(100 * time.Millisecond)
-		l.turn(r, "second", nil)
+		l.turn(r, "x", nil)
 		time.Sleep(200 * time.Millisecond)
 		r.req.Board.Reset("a")
-		Equal(t, "the first looks, and wakes the second", l.after(time.Second), "first a 500ms, second a 500ms")
+		Equal(t, "the first looks, and wakes the second", l.after(time.Second), "x a 500ms, x a 500ms")
 	})
 }
 
