@@ -214,7 +214,10 @@ func TestRetriesArePaced(t *testing.T) {
 			})
 		}
 		wg.Wait()
-		Equal(t, "from one a second, and rising", retries[1]-retries[0] > 600*time.Millisecond && retries[499]-retries[498] == 4*time.Millisecond, true)
+		// A retry's pace may be worked out before or after the call ahead of it has started.
+		if first, last := retries[1]-retries[0], retries[499]-retries[399]; first < 600*time.Millisecond || last < 400*time.Millisecond || last > 500*time.Millisecond {
+			t.Errorf("the first two are %v apart, and the last hundred take %v; want one a second, rising to 250", first, last)
+		}
 	})
 }
 
