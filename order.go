@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"math"
 	"slices"
-
-	"example.com/laneres/internal/limit"
 )
 
 // A tier is lanes that share one place in a ranking: the weighted lanes of equal
@@ -33,6 +31,8 @@ func (s *spec) expense() float64 {
 	}
 	return s.price.Input + s.price.Output
 }
+
+func (s *spec) odds() (hash uint64, weight int) { return s.hash, s.weight }
 
 // rank sorts lanes by merit, then heaviest first, then as declared.
 func rank(lanes []*spec, merit func(a, b *spec) int) (tiers []tier) {
@@ -96,24 +96,4 @@ func (o *order) next(arrange func(tier) tier) (candidate, bool) {
 		return candidate{lane, o.given}, true
 	}
 	return candidate{}, false
-}
-
-// rendezvous orders a tier for one key. Shares, if there are any, scale the lanes' weights.
-func rendezvous(lanes tier, key uint64, shares []float64) tier {
-	type draw struct {
-		lane  *spec
-		score float64
-	}
-	draws := make([]draw, len(lanes))
-	for i, lane := range lanes {
-		if draws[i] = (draw{lane, limit.Draw(key, lane.hash, lane.weight)}); shares != nil {
-			draws[i].score /= shares[i]
-		}
-	}
-	slices.SortFunc(draws, func(a, b draw) int { return cmp.Compare(a.score, b.score) })
-	ordered := make(tier, len(lanes))
-	for i, d := range draws {
-		ordered[i] = d.lane
-	}
-	return ordered
 }

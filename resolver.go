@@ -191,13 +191,13 @@ func (s *selection) next() (candidate, bool) {
 func (s *selection) arrange(lanes tier) tier {
 	switch {
 	case s.Affinity != "":
-		return rendezvous(lanes, limit.Hash(s.Affinity), nil)
+		return limit.Rendezvous(lanes, limit.Hash(s.Affinity), nil, (*spec).odds)
 	case s.purpose != serving:
 		return lanes
 	case s.draw == 0:
 		s.draw = rand.Uint64()
 	}
-	return rendezvous(lanes, s.draw, s.board.shares(lanes, s))
+	return limit.Rendezvous(lanes, s.draw, s.board.shares(lanes, s), (*spec).odds)
 }
 
 // judge returns the verdict on a lane.

@@ -1,7 +1,9 @@
 package limit
 
 import (
+	"cmp"
 	"math"
+	"slices"
 	"time"
 )
 
@@ -43,11 +45,27 @@ func Share(usual, best time.Duration) float64 {
 	return max(math.Pow(2*float64(best)/float64(usual), 3), LeastShare)
 }
 
-// Draw returns a lane's place for a key, by weighted rendezvous hashing: the lowest
-// goes first. Every process draws the same, and taking a lane away moves only the
-// keys that were on it.
-func Draw(key, lane uint64, weight int) float64 {
-	return -math.Log((float64(mix(key+3*lane)>>32)+0.5)/(1<<32)) / float64(weight)
+// Rendezvous returns lanes in their order for a key, by weighted rendezvous hashing.
+// Every process draws the same, and taking a lane away moves only the keys that
+// were on it. Shares, if there are any, scale the weights.
+func Rendezvous[L any](lanes []L, key uint64, shares []float64, of func(L) (hash uint64, weight int)) []L {
+	type draw struct {
+		lane  L
+		score float64
+	}
+	draws := make([]draw, len(lanes))
+	for i, lane := range lanes {
+		hash, weight := of(lane)
+		if draws[i] = (draw{lane, -math.Log((float64(mix(key+3*hash)>>32)+0.5)/(1<<32)) / float64(weight)}); shares != nil {
+			draws[i].score /= shares[i]
+		}
+	}
+	slices.SortFunc(draws, func(a, b draw) int { return cmp.Compare(a.score, b.score) })
+	ordered := make([]L, len(lanes))
+	for i, d := range draws {
+		ordered[i] = d.lane
+	}
+	return ordered
 }
 
 // Hash is 64-bit FNV-1a, mixed. It must not change: processes of different
