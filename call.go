@@ -65,17 +65,19 @@ func (c *Call) update(change func()) (open bool) {
 // its error and the turn moves on: the budget does not admit that size, or, as a
 // [Skip], the wallet or the lane's TPM has no room for more than Request.Tokens.
 // An overflow is taken to refer to this size, or, without a Spend, to Request.Tokens.
+// After a watched reply to one Spend, another is a further request, and holds more.
 func (c *Call) Spend(tokens int) error {
 	var err error
 	var covered int
-	if c.update(func() { covered = c.covered }) {
-		if err = c.Budget().Admit(c.Lane().ID(), tokens); err == nil && tokens > covered {
-			err = c.cover(tokens)
+	var earlier float64
+	if c.update(func() { covered, earlier = c.covered, c.costSoFar() }) {
+		if err = c.Budget().Admit(c.Lane().ID(), tokens); err == nil && (tokens > covered || earlier > 0) {
+			err = c.cover(tokens, earlier)
 		}
 	}
 	if !c.update(func() {
 		if err == nil {
-			c.attempt.Sent, c.spent = tokens, true
+			c.attempt.Sent, c.spent, c.earlier, c.replied = tokens, true, earlier, len(c.bills)
 		} else if !c.spent {
 			c.attempt.Sent = 0
 		}
@@ -86,8 +88,8 @@ func (c *Call) Spend(tokens int) error {
 }
 
 // cover extends the call's hold and its share of the TPM to a larger payload.
-func (c *Call) cover(tokens int) error {
-	v := c.hold(c.ctx, tokens)
+func (c *Call) cover(tokens int, earlier float64) error {
+	v := c.hold(c.ctx, earlier+c.Budget().worstCase(tokens))
 	c.update(func() {
 		need := c.lease.need.Resized(tokens, c.Budget().reserve)
 		if v.reason == 0 && !c.lease.grow(need) {

@@ -155,7 +155,7 @@ func (t *turn) try(w *want) verdict {
 	t.call, c.attempt.Decision, c.attempt.Sent, c.attempt.Outcome, c.covered = c, d, t.Tokens, Abandoned, tokens
 	if t.charges(w.lane) {
 		c.wallet = t.Wallet.Hold
-		if v := c.hold(t.ctx, tokens); v.reason != 0 {
+		if v := c.hold(t.ctx, d.budget.worstCase(tokens)); v.reason != 0 {
 			return v
 		}
 	}

@@ -117,9 +117,11 @@ type purse struct {
 	wallet    func(context.Context, float64) (func(float64), error) // its Hold; nil: none
 	holds     []hold
 	held      float64
-	covered   int    // the size that is held for, and counted toward the TPM
-	used      *Usage // as the callback gave it
-	unmetered bool   // a watched reply gave none
+	covered   int     // the size that is held for, and counted toward the TPM
+	used      *Usage  // as the callback gave it
+	unmetered bool    // a watched reply gave none
+	earlier   float64 // the cost of the payloads before the latest Spend
+	replied   int     // the number of replies to those
 }
 
 type hold struct {
@@ -127,12 +129,20 @@ type hold struct {
 	settle func(charge float64)
 }
 
-// hold sets aside what a payload of that size adds to the call's worst case.
-func (c *Call) hold(ctx context.Context, tokens int) verdict {
+// costSoFar returns the charge for the payloads that have had their replies.
+func (c *Call) costSoFar() float64 {
+	if !c.spent || len(c.bills) == c.replied {
+		return c.earlier
+	}
+	_, charge := c.bill()
+	return charge
+}
+
+// hold sets aside what the call's worst case adds to its holds.
+func (c *Call) hold(ctx context.Context, worst float64) verdict {
 	if c.wallet == nil {
 		return verdict{}
 	}
-	worst := c.Budget().worstCase(tokens)
 	c.mu.Lock()
 	more := max(0, worst-c.held)
 	c.mu.Unlock()
@@ -164,13 +174,13 @@ func (c *Call) Used(u Usage) {
 	}
 }
 
-// bill returns an ended call's usage, as far as that is known, and its charge.
+// bill returns a call's usage, as far as that is known, and its charge.
 func (c *Call) bill() (Usage, float64) {
 	a, price, size := &c.attempt, c.Lane().Price(), c.covered
 	if c.spent {
 		size = a.Sent
 	}
-	worst := c.Budget().worstCase(size)
+	worst := c.earlier + c.Budget().worstCase(size)
 	if c.used != nil {
 		if !c.used.valid() {
 			return Usage{}, worst
@@ -178,6 +188,7 @@ func (c *Call) bill() (Usage, float64) {
 		return *c.used, price.OfUsage(*c.used)
 	}
 	var sum reply.Usage
+	c.unmetered = false
 	for _, b := range c.bills {
 		sum, c.unmetered = sum.Plus(b.usage), c.unmetered || !b.known
 	}

@@ -303,3 +303,28 @@ func TestALastResortThatTheWalletStopsEarnsNoProbe(t *testing.T) {
 		Equal(t, "calls", r.play(script{}), "b")
 	})
 }
+
+func TestEachRequestOfACallIsHeldForAndCharged(t *testing.T) {
+	for name, c := range map[string]struct {
+		reply string
+		sizes []int
+		want  string
+	}{
+		"by its usage":      {word + stop + metered, []int{1000, 1000}, "a (succeeded): left, hold 7, hold 1.5, settle 0, settle 3"},
+		"or its worst case": {word + stop, []int{2000, 500}, "a (succeeded): left, hold 7, hold 2, hold 6, settle 6, settle 2, settle 7"},
+		"up to the cap":     {word + stop, []int{1000, 1000, 1000}, "a (skipped), b (succeeded): left, hold 7, hold 7, settle 7, settle 7"},
+	} {
+		onWallet(t, 20, func(t *testing.T, r *rig, w *spyWallet) {
+			receipt := Must(r.serve(func(ctx context.Context, call *Call) error {
+				for _, size := range c.sizes {
+					if err := call.Spend(size); err != nil {
+						return err
+					}
+					get(ctx, 200, c.reply)
+				}
+				return nil
+			}))
+			Equal(t, name, fmt.Sprint(receipt, ": ", w), c.want)
+		})
+	}
+}
