@@ -23,14 +23,15 @@ type Call struct {
 	ctx                         context.Context
 	cancel                      context.CancelCauseFunc
 
-	mu       sync.Mutex
-	attempt  Attempt
-	open     bool // the callback is running
-	spent    bool
-	progress bool // the provider has shown that it is working
-	wanted   int  // the size of a Spend that found the lane or the wallet busy
-	stalled  bool // it has outlasted Timeout or Idle
-	watchdog clock.Watchdog
+	mu        sync.Mutex
+	attempt   Attempt
+	open      bool // the callback is running
+	spent     bool
+	progress  bool // the provider has shown that it is working
+	wanted    int  // the size of a Spend that found the lane or the wallet busy
+	stalled   bool // it has outlasted Timeout or Idle
+	watchdog  clock.Watchdog
+	innerSkip *skip // that a nested turn has ended with, after its Commit
 	purse
 	replies
 
@@ -188,8 +189,10 @@ func (c *Call) classify(turn context.Context, err error) error {
 		return over
 	}
 	if s, ok := search(err, isSkip).(*skip); ok {
-		if !a.committed {
+		if !a.committed && s != c.innerSkip {
 			a.Outcome, c.skip = Skipped, s
+		} else if outer, ok := turn.Value(callKey{}).(*Call); ok {
+			outer.update(func() { outer.innerSkip = s })
 		}
 		return err
 	}

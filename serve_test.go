@@ -652,3 +652,18 @@ func TestAnEarlierGateOutranksAFailureInTheTurn(t *testing.T) {
 		Equal(t, "skipped", summary(receipt.Attempts[2].Decision.Skipped()), "a:no-client")
 	})
 }
+
+func TestAnInnerTurnsSkipAfterCommitRepeatsNoOutput(t *testing.T) {
+	skip, outputs := Skip(Overloaded), 0
+	callback := func(_ context.Context, c *Call) error {
+		c.Commit()
+		outputs++
+		return skip
+	}
+	for range 3 {
+		inner, r := callback, rigOf("a", "b")
+		callback = func(ctx context.Context, _ *Call) error { return errorOf(r.Serve(ctx, r.req, inner)) }
+	}
+	Equal(t, "error", callback(background, nil), skip)
+	Equal(t, "outputs", outputs, 1)
+}
