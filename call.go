@@ -36,7 +36,8 @@ type Call struct {
 	replies
 
 	// Set when the callback has returned.
-	silent bool // it met the turn's deadline with no sign of life
+	lasted time.Duration // by the real clock
+	silent bool          // it met the turn's deadline with no sign of life
 	skip   *skip
 }
 
@@ -158,8 +159,8 @@ func (c *Call) run(turn context.Context, callback func(context.Context, *Call) e
 	c.attempt.Start = c.at.Now
 	c.lease.start(c.at)
 	err := c.callBack(turn, callback)
-	c.at = clock.Read(c.now)
-	c.attempt.Took = c.at.Now.Sub(c.attempt.Start)
+	end := clock.Read(c.now)
+	c.at, c.lasted, c.attempt.Took = end, end.Real.Sub(c.at.Real), end.Now.Sub(c.at.Now)
 	return c.classify(turn, err)
 }
 

@@ -570,3 +570,28 @@ func TestAWaiterDoesNotWatchALaneThatIsTooSmall(t *testing.T) {
 		Equal(t, "calls", l.after(61*time.Second), "x b 1m0.025s")
 	})
 }
+
+func TestLingerLeavesAttemptsAndTimeToLaterLanes(t *testing.T) {
+	const s = time.Second
+	for name, c := range map[string]struct {
+		linger, takes, deadline time.Duration
+		attempts                int
+		want                    string
+	}{
+		"half of the attempts":             {time.Minute, 0, time.Hour, 6, "a a a b"},
+		"a retry's time counts":            {3 * s, 20 * s, time.Hour, 0, "a a b"},
+		"a retry that ends by halfway":     {3 * s, 20 * s, 80 * s, 0, "a a b"},
+		"and not one that would end later": {3 * s, 20 * s, 79 * s, 0, "a b"},
+	} {
+		onLimits(t, Declaration{}, []ID{"b"}, func(t *testing.T, r *rig) {
+			ctx, cancel := context.WithTimeout(background, c.deadline)
+			defer cancel()
+			r.req.Linger, r.req.MaxAttempts = c.linger, c.attempts
+			receipt := Must(r.Serve(ctx, r.req, func(_ context.Context, call *Call) error {
+				time.Sleep(c.takes)
+				return map[ID]error{"a": RateLimited}[call.Lane().ID()]
+			}))
+			Equal(t, name, called(receipt), c.want)
+		})
+	}
+}

@@ -248,6 +248,11 @@ func (t *turn) remember(c *Call) {
 		h.narrowed, t.again = smaller, w
 		return
 	}
+	if 2*len(t.Attempts) >= t.maxAttempts() || t.beforeHalfway(c.lasted) < c.lasted {
+		t.lingerLeft = 0 // half of the attempts and of the time are for later lanes
+	} else if h.calls > 1 {
+		t.lingerLeft = max(0, t.lingerLeft-c.lasted)
+	}
 	h.barred, h.retryAt = true, t.backoff(c, h.calls)
 	t.setAside(w, h.verdict)
 }
