@@ -41,6 +41,10 @@ func (b *Board) acquire(w *want, q *Request, turn *limit.Waiter, t clock.Instant
 		b.arrivals++
 		turn.Arrival = b.arrivals
 	}
+	if a.meter.Declare(w.lane.limits, turn) {
+		a.waiting.Wake()
+	}
+	w.need = a.meter.Current(w.need)
 	v := l.health(a, w.lane, q, t.Now, true)
 	if v.reason == Unhealthy {
 		return v

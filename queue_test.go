@@ -595,3 +595,27 @@ func TestLingerLeavesAttemptsAndTimeToLaterLanes(t *testing.T) {
 		})
 	}
 }
+
+func TestWaitersGoByTheLimitsOfAReload(t *testing.T) {
+	reload := func(r *rig, limits Declaration) *rig {
+		lanes := plainLanes("a")
+		lanes[0].RPM, lanes[0].Parallel = limits.RPM, limits.Parallel
+		return &rig{resolverOf(lanes...), r.req}
+	}
+	onLimits(t, Declaration{Parallel: 1}, nil, func(t *testing.T, r *rig) {
+		defer r.start()(nil)
+		l := newTimeline()
+		l.turn(r, "x", nil)
+		l.turn(reload(r, Declaration{Parallel: 9}), "x", nil)
+		Equal(t, "raised", l.String(), "x a 0s, x a 0s")
+	})
+	onLimits(t, Declaration{RPM: 60}, nil, func(t *testing.T, r *rig) {
+		l := newTimeline()
+		r.req.Patience = time.Hour
+		for range 3 {
+			l.turn(r, "old", nil)
+		}
+		l.turn(reload(r, Declaration{RPM: 1}), "new", nil)
+		Equal(t, "lowered", l.after(time.Hour), "old a 0s, old a 1m0s, old a 2m0.025s, new a 3m0.025s")
+	})
+}

@@ -47,7 +47,7 @@ const (
 // earliest returns the first time at which a want may be met. If it is blocked,
 // some other turn has to move first, and will then wake the head of the queue.
 func (a *account) earliest(w *want, turn *limit.Waiter, real time.Time) (at time.Time, blocked bool) {
-	switch w.until {
+	switch w.need = a.meter.Current(w.need); w.until {
 	case untilRoom:
 		full, at := a.meter.Room(w.need, real)
 		return at, full == limit.Slots || a.waiting.Ahead(turn)

@@ -22,11 +22,13 @@ type Need struct {
 	Limits
 	Tokens int
 	Batch  bool // it can wait, so it is spread evenly
+	size   int  // its Tokens, before the TPM capped them
 }
 
 // Need returns the claim of a call with a payload of that size.
 func (l Limits) Need(size, reserve int, batch bool) Need {
-	return Need{l, l.count(size + min(reserve, maxReserved)), batch}
+	size += min(reserve, maxReserved)
+	return Need{l, l.count(size), batch, size}
 }
 
 // Resized returns the same call's claim for another size of payload.
@@ -60,6 +62,25 @@ type Meter struct {
 
 	calls, tokens tally
 	spreadUntil   time.Time
+	limits        Limits // as the latest turn to arrive declared them
+	declaredBy    uint64
+}
+
+// Declare notes the limits by which a turn goes, unless a later turn has come. It
+// reports whether they have changed, as they do when the lanes are reloaded.
+func (m *Meter) Declare(l Limits, by *Waiter) (changed bool) {
+	if by.Arrival > m.declaredBy {
+		changed, m.limits, m.declaredBy = l != m.limits, l, by.Arrival
+	}
+	return changed
+}
+
+// Current returns the same claim under the latest limits, if any were declared.
+func (m *Meter) Current(n Need) Need {
+	if m.declaredBy == 0 {
+		return n
+	}
+	return m.limits.Need(n.size, 0, n.Batch)
 }
 
 // An Entry identifies a started call's tokens.
