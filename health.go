@@ -114,9 +114,6 @@ func demotionOf(s breaker.State, now time.Time) (v verdict) {
 // admit returns v if the account has room for a call and no waiter ahead of the
 // turn, and otherwise makes it Busy.
 func (a *account) admit(v verdict, need limit.Need, turn *limit.Waiter, t clock.Instant) verdict {
-	if need.Limits == (limit.Limits{}) && a.waiting.Len() == 0 {
-		return v
-	}
 	full, at := a.meter.Room(need, t.Real)
 	if full == 0 && !a.waiting.Ahead(turn) {
 		return v

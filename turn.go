@@ -276,9 +276,6 @@ func (t *turn) patienceEnd(real time.Time) time.Time {
 }
 
 func (t *turn) hopeful(wants []*want, left, tolerated time.Duration) []*want {
-	if len(wants) == 0 {
-		return nil
-	}
 	now := t.clocks()
 	t.waiter.End = t.patienceEnd(now.Real)
 	return t.board.hopeful(wants, &t.waiter, now, clock.Within(t.ctx, now.Real, left), tolerated)
