@@ -169,8 +169,8 @@ func (b *Board) shares(lanes tier, s *selection) []float64 {
 	for i, lane := range lanes {
 		e := &entrants[i]
 		l, a := b.find(lane.id, e.account)
-		if shares[i] = 1; a != nil && a.meter.JustThrottled(real) {
-			shares[i] = limit.LeastShare
+		if shares[i] = 1; a != nil {
+			shares[i] = a.meter.Share(real)
 		}
 		if l != nil {
 			if e.usual = l.latency.Usual(); e.usual > 0 && e.able && !l.service.Open() {

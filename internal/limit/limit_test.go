@@ -78,7 +78,7 @@ func TestUsualTimeAndShare(t *testing.T) {
 	l.Add(time.Second)
 	l.Add(1024 * time.Second)
 	Equal(t, "a tenth of the way, in logarithms", l.Usual(), 2*time.Second)
-	for usual, want := range map[time.Duration]float64{0: 1, time.Second: 1, 4 * time.Second: 0.125, time.Hour: LeastShare} {
+	for usual, want := range map[time.Duration]float64{0: 1, time.Second: 1, 4 * time.Second: 0.125, time.Hour: leastShare} {
 		Equal(t, usual.String(), Share(usual, time.Second), want)
 	}
 	Equal(t, "with none to compare", Share(time.Second, 0), 1)
@@ -113,4 +113,21 @@ func TestAMeterKeepsOnlyTheLastMinute(t *testing.T) {
 		m.call(need, at(i*time.Second))
 	}
 	Equal(t, "entries", len(m.calls.entries), 60)
+}
+
+func TestAfterA429AShareFollowsTheRoomLeftInTheSecond(t *testing.T) {
+	var m Meter
+	burst := func(calls int, now time.Time) float64 {
+		for range calls {
+			m.call(Limits{RPM: 480}.Need(1, 1, false), now)
+		}
+		return m.Share(now.Add(transit))
+	}
+	Equal(t, "with no 429", burst(8, noon), 1)
+	m.Throttled(at(time.Minute))
+	for after, want := range map[time.Duration]float64{0: leastShare, 375 * time.Millisecond: 1.0 / 16, 750 * time.Millisecond: 1} {
+		Equal(t, after.String()+" after one", m.Share(at(time.Minute+after)), want)
+	}
+	Equal(t, "a quarter in use", burst(2, at(2*time.Minute)), 1)
+	Equal(t, "five eighths", burst(5, at(3*time.Minute)), 1.0/16)
 }

@@ -155,9 +155,14 @@ func (m *Meter) Throttled(now time.Time) {
 	m.spreadUntil, m.calls.pace = now.Add(spreadFor), bucket{time.Second, now}
 }
 
-// JustThrottled reports whether there was a 429 in the last second.
-func (m *Meter) JustThrottled(now time.Time) bool {
-	return now.Before(m.spreadUntil.Add(time.Second - spreadFor))
+// Share returns the part of its weight that the account keeps among its equals.
+// After a 429, it falls once a quarter of the second's burst is in use, so that no
+// lane's allowance goes to waste while another's is drained.
+func (m *Meter) Share(now time.Time) float64 {
+	if !now.Before(m.spreadUntil) {
+		return 1
+	}
+	return max(math.Pow(min(1, m.calls.pace.free(now)/0.75), 4), leastShare)
 }
 
 // Idle reports whether the meter says no more than a new one would.

@@ -23,6 +23,11 @@ func (b bucket) room(n, perMinute int, now time.Time) time.Time {
 	return b.at.Add(over)
 }
 
+// free returns the part of a second's worth that would fit now.
+func (b bucket) free(now time.Time) float64 {
+	return 1 - min(max(0, b.level-now.Sub(b.at)), time.Second).Seconds()
+}
+
 func (b *bucket) add(n, perMinute int, now time.Time) {
 	switch leaked := now.Sub(b.at); {
 	case leaked > b.level+transit:

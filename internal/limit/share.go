@@ -33,8 +33,8 @@ func (l Latency) Usual() time.Duration {
 	return time.Duration(math.Round(math.Exp(l.log)))
 }
 
-// LeastShare is still enough of a lane's weight to show when it has recovered.
-const LeastShare = 1.0 / 50
+// leastShare is still enough of a lane's weight to show when it has recovered.
+const leastShare = 1.0 / 50
 
 // Share returns the part of its weight that a lane keeps, beside the quickest of
 // its equals.
@@ -42,7 +42,7 @@ func Share(usual, best time.Duration) float64 {
 	if best == 0 || usual <= 2*best {
 		return 1
 	}
-	return max(math.Pow(2*float64(best)/float64(usual), 3), LeastShare)
+	return max(math.Pow(2*float64(best)/float64(usual), 3), leastShare)
 }
 
 // Rendezvous returns lanes in their order for a key, by weighted rendezvous hashing.
