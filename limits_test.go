@@ -208,6 +208,8 @@ func TestWhichAccountsABoardKeeps(t *testing.T) {
 		r.use("lately", 1, nil)
 		Equal(t, "crowded: those that failed, are paced or were used lately", after(30*time.Second), 10_002)
 		Equal(t, "and then none", after(9*time.Minute), 0)
+		r.use("few", 1, nil)
+		Equal(t, "uncrowded again", after(time.Minute), 1)
 	})
 }
 

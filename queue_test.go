@@ -619,3 +619,15 @@ func TestWaitersGoByTheLimitsOfAReload(t *testing.T) {
 		Equal(t, "lowered", l.after(time.Hour), "old a 0s, old a 1m0s, old a 2m0.025s, new a 3m0.025s")
 	})
 }
+
+func TestAnEarlierTurnGoesByTheLimitsOfAReload(t *testing.T) {
+	onLimits(t, Declaration{}, []ID{"b"}, func(t *testing.T, r *rig) {
+		reloaded := &rig{resolverOf(with(plainLanes("a")[0], func(d *Declaration) { d.RPM = 1 })), r.req}
+		r.req.Prefer = []ID{"b"}
+		receipt, _ := r.serve(func(context.Context, *Call) error {
+			reloaded.play(script{})
+			return OutOfQuota
+		})
+		Equal(t, "calls", called(receipt), "b")
+	})
+}

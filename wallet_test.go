@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"strings"
 	"sync"
@@ -327,4 +328,26 @@ func TestEachRequestOfACallIsHeldForAndCharged(t *testing.T) {
 			Equal(t, name, fmt.Sprint(receipt, ": ", w), c.want)
 		})
 	}
+}
+
+func TestAReplyBeforeTheFirstSpendHoldsNothingMore(t *testing.T) {
+	onWallet(t, 7, func(t *testing.T, r *rig, w *spyWallet) {
+		Equal(t, "calls", called(Must(r.serve(func(ctx context.Context, c *Call) error {
+			get(ctx, 200, word+stop) // such as a count of tokens
+			return c.Spend(1000)
+		}))), "a")
+	})
+}
+
+func TestAReplyThatWasUnreadAtASpendIsChargedByItsUsage(t *testing.T) {
+	onWallet(t, 100, func(t *testing.T, r *rig, w *spyWallet) {
+		Must(r.serve(func(ctx context.Context, c *Call) error {
+			Must(0, c.Spend(1000))
+			first := Watch(ctx, 200, eventStream, io.NopCloser(strings.NewReader(word+stop+metered)))
+			Must(0, c.Spend(1000))
+			get(ctx, 200, word+stop+metered)
+			return errorOf(io.ReadAll(first))
+		}))
+		Equal(t, "spent", w.Spent(), 3)
+	})
 }

@@ -131,3 +131,12 @@ func TestAfterA429AShareFollowsTheRoomLeftInTheSecond(t *testing.T) {
 	Equal(t, "a quarter in use", burst(2, at(2*time.Minute)), 1)
 	Equal(t, "five eighths", burst(5, at(3*time.Minute)), 1.0/16)
 }
+
+func TestAClaimKeepsItsLimitsUntilOthersAreDeclared(t *testing.T) {
+	var m Meter
+	need := Limits{TPM: 10}.Need(50, 0, true)
+	Equal(t, "none", m.Current(need), need)
+	m.Declare(Limits{TPM: 40}, &Waiter{Arrival: 2})
+	m.Declare(Limits{TPM: 20}, &Waiter{Arrival: 1})
+	Equal(t, "the latest turn's", m.Current(need), Limits{TPM: 40}.Need(50, 0, true))
+}
