@@ -289,8 +289,8 @@ func TestRetriesGoByTheEndOfPatience(t *testing.T) {
 	onLimits(t, Declaration{}, nil, func(t *testing.T, r *rig) {
 		r.slowRetries(Overloaded)
 		l, once := newTimeline(), script{"a": {Skip(limited(time.Second)), nil}}
-		for _, minutes := range []time.Duration{5, 3, 1, 4, 2} {
-			r.req.Patience = minutes * time.Minute
+		for _, minutes := range []int{5, 3, 1, 4, 2} {
+			r.req.Patience = time.Duration(minutes) * time.Minute
 			l.turn(r, r.req.Patience.String(), once)
 		}
 		Equal(t, "queued before their time", r.req.Board.Status()[0].Waiting, 0)

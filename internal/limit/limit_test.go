@@ -108,9 +108,9 @@ func TestOnlyTheHeadOfAQueueWakesTheNext(t *testing.T) {
 func TestAMeterKeepsOnlyTheLastMinute(t *testing.T) {
 	var m Meter
 	need := Limits{RPM: 100}.Need(1, 1, false)
-	for i := range time.Duration(1000) {
-		m.Room(need, at(i*time.Second))
-		m.call(need, at(i*time.Second))
+	for d := time.Duration(0); d < time.Hour; d += time.Second {
+		m.Room(need, at(d))
+		m.call(need, at(d))
 	}
 	Equal(t, "entries", len(m.calls.entries), 60)
 }
