@@ -141,7 +141,7 @@ func (s *scanner) values(nameStart, separator int) {
 	case minLength > 0 || s.reach == plainly:
 	case nameStart < s.groupEnd && !describes(s.name):
 		minLength = minOpaque
-	case strings.HasSuffix(s.text[:nameStart], "://") && strings.HasPrefix(s.text[valueEnd(s.text, separator+1):], "@"): // a URL's password
+	case strings.HasSuffix(s.text[:nameStart], "://") && beforeHost(s.text[separator+1:]): // a URL's password
 		minLength = minOpaque
 	case sibling || slices.Contains(weakNames, lastWord(s.name)):
 		minLength = minUnnamed
@@ -306,6 +306,13 @@ func valueEnd(text string, i int) int {
 		value = key
 	}
 	return i + len(strings.TrimRight(value, "."))
+}
+
+// beforeHost reports whether the value that text begins with ends at a host's '@'.
+// It stops at the next URL, or a run of them would be read again from each.
+func beforeHost(text string) bool {
+	text, _, _ = strings.Cut(text, "://")
+	return strings.HasPrefix(text[valueEnd(text, 0):], "@")
 }
 
 func listDash(text string, i int) bool {

@@ -261,6 +261,7 @@ func TestAFileCutAnywhereGivesWholePlaces(t *testing.T) {
 // Each of these takes minutes if a scan starts again from every name.
 func TestScansAreLinear(t *testing.T) {
 	for _, text := range []string{strings.Repeat("key=", 1<<19) + "(", strings.Repeat("token: ", 1<<18), strings.Repeat("tokens:\n ", 1<<18),
+		strings.Repeat("x://a:b", 1<<18), strings.Repeat("x://a:b@", 1<<18),
 		strings.Repeat("keys=[", 1<<18), strings.Repeat("api_key|", 1<<18), "keys=[" + strings.Repeat("[", 1<<21), "token=" + strings.Repeat("aaaaaaaaaaaaaa-", 1<<17)} {
 		Equal(t, text[:16], len(FindPlaintext("f", []byte(text))), 0)
 	}
