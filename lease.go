@@ -164,7 +164,7 @@ func (l *lease) release(c *Call, real time.Time) {
 		return
 	}
 	a := &c.attempt
-	if meter.End(); a.Usage.valid() && !c.unmetered || a.Sent == 0 { // as it is if Spend refused the payload
+	if meter.End(); a.Usage.valid() && !c.unmetered() || a.Sent == 0 { // as it is if Spend refused the payload
 		meter.Recount(l.entry, l.need, a.Usage.tokens(), real)
 	}
 	switch now := a.end(); {

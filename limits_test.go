@@ -358,3 +358,18 @@ func TestASpendThatFindsNoRoomCountsNothing(t *testing.T) {
 		Equal(t, "calls of 2000 that fit after the first", len(r.starts(9)), 4)
 	})
 }
+
+func TestUsedCorrectsTheTPMAfterRepliesWithNoUsage(t *testing.T) {
+	onLimits(t, Declaration{TPM: 3500}, nil, func(t *testing.T, r *rig) {
+		r.req.Patience = -1
+		Must(r.serve(func(ctx context.Context, c *Call) error {
+			for range 2 {
+				Must(0, c.Spend(1000))
+				get(ctx, 200, word+stop)
+			}
+			c.Used(Usage{Input: 1500})
+			return nil
+		}))
+		Equal(t, "a second call of 2000", r.play(script{}), "a")
+	})
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"example.com/laneres/internal/limit"
 	"example.com/laneres/internal/reply"
@@ -114,14 +115,13 @@ func walletVerdict(err error, worst float64) verdict {
 
 // A purse is one call's money.
 type purse struct {
-	wallet    func(context.Context, float64) (func(float64), error) // its Hold; nil: none
-	holds     []hold
-	held      float64
-	covered   int     // the size that is held for, and counted toward the TPM
-	used      *Usage  // as the callback gave it
-	unmetered bool    // a watched reply gave none
-	earlier   float64 // the cost of the payloads before the latest Spend
-	replied   int     // the number of replies to those
+	wallet  func(context.Context, float64) (func(float64), error) // its Hold; nil: none
+	holds   []hold
+	held    float64
+	covered int     // the size that is held for, and counted toward the TPM
+	used    *Usage  // as the callback gave it
+	earlier float64 // the cost of the payloads before the latest Spend
+	replied int     // the number of replies to those
 }
 
 type hold struct {
@@ -174,6 +174,11 @@ func (c *Call) Used(u Usage) {
 	}
 }
 
+// unmetered reports whether a watched reply gave no usage, and the callback none either.
+func (c *Call) unmetered() bool {
+	return c.used == nil && slices.ContainsFunc(c.bills, func(b *bill) bool { return !b.known })
+}
+
 // bill returns a call's usage, as far as that is known, and its charge.
 func (c *Call) bill() (Usage, float64) {
 	a, price, size := &c.attempt, c.Lane().Price(), c.covered
@@ -188,13 +193,12 @@ func (c *Call) bill() (Usage, float64) {
 		return *c.used, price.OfUsage(*c.used)
 	}
 	var sum reply.Usage
-	c.unmetered = false
 	for _, b := range c.bills {
-		sum, c.unmetered = sum.Plus(b.usage), c.unmetered || !b.known
+		sum = sum.Plus(b.usage)
 	}
 	timedOut := a.Failure != nil && a.Failure.Cause == TooSlow // perhaps on a request that had no reply
 	switch usage := Usage(sum); {
-	case c.unmetered || timedOut:
+	case c.unmetered() || timedOut:
 		return usage, max(worst, price.OfUsage(usage))
 	case usage.valid():
 		return usage, price.OfUsage(usage)
