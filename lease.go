@@ -115,14 +115,14 @@ func (l *lease) conclude(kind breakerKind, now time.Time) breaker.Call {
 }
 
 // grow counts a larger payload toward the TPM, if there is room for it.
-func (l *lease) grow(need limit.Need) bool {
+func (l *lease) grow(need limit.Need) (fits bool) {
 	l.board.mu.Lock()
 	defer l.board.mu.Unlock()
-	fits := need.Tokens <= l.need.Tokens
-	if !fits {
-		if l.entry, fits = l.account.meter.Grow(l.entry, need, time.Now()); fits {
-			l.need = need
-		}
+	if need.Tokens() <= l.need.Tokens() {
+		return true
+	}
+	if l.entry, fits = l.account.meter.Grow(l.entry, need, time.Now()); fits {
+		l.need = need
 	}
 	return fits
 }

@@ -20,15 +20,16 @@ type Limits struct{ RPM, TPM, Parallel int }
 // A Need is one call's claim on a lane's limits.
 type Need struct {
 	Limits
-	Tokens int
-	Batch  bool // it can wait, so it is spread evenly
-	size   int  // its Tokens, before the TPM capped them
+	size  int
+	Batch bool // it can wait, so it is spread evenly
 }
+
+// Tokens returns what the call counts toward the TPM.
+func (n Need) Tokens() int { return n.count(n.size) }
 
 // Need returns the claim of a call with a payload of that size.
 func (l Limits) Need(size, reserve int, batch bool) Need {
-	size += min(reserve, maxReserved)
-	return Need{l, l.count(size), batch, size}
+	return Need{l, size + min(reserve, maxReserved), batch}
 }
 
 // Resized returns the same call's claim for another size of payload.
@@ -77,10 +78,10 @@ func (m *Meter) Declare(l Limits, by *Waiter) (changed bool) {
 
 // Current returns the same claim under the latest limits, if any were declared.
 func (m *Meter) Current(n Need) Need {
-	if m.declaredBy == 0 {
-		return n
+	if m.declaredBy > 0 {
+		n.Limits = m.limits
 	}
-	return m.limits.Need(n.size, 0, n.Batch)
+	return n
 }
 
 // An Entry identifies a started call's tokens.
@@ -93,7 +94,7 @@ func (m *Meter) Room(n Need, now time.Time) (full Kind, at time.Time) {
 	if room := m.calls.room(1, n.RPM, n.Batch || now.Before(m.spreadUntil), now); room.After(at) {
 		full, at = Calls, room
 	}
-	if room := m.tokens.room(n.Tokens, n.TPM, n.Batch, now); room.After(at) {
+	if room := m.tokens.room(n.Tokens(), n.TPM, n.Batch, now); room.After(at) {
 		full, at = Tokens, room
 	}
 	if full == 0 && n.Parallel > 0 && m.InFlight >= n.Parallel {
@@ -111,19 +112,19 @@ func (m *Meter) Cancel(n Need, now time.Time) { m.add(n, -1, now) }
 func (m *Meter) add(n Need, calls int, now time.Time) {
 	m.InFlight += calls
 	m.calls.add(calls, n.RPM, now)
-	m.tokens.add(calls*n.Tokens, n.TPM, now)
+	m.tokens.add(calls*n.Tokens(), n.TPM, now)
 }
 
 // Start begins the minute for which a taken call counts.
 func (m *Meter) Start(n Need, now time.Time) Entry {
 	m.calls.date(1, n.RPM, now)
-	return m.tokens.date(n.Tokens, n.TPM, now)
+	return m.tokens.date(n.Tokens(), n.TPM, now)
 }
 
 // Recount makes a started call count the tokens that it used, in place of its
 // need's. If its minute is over, any excess counts from now.
 func (m *Meter) Recount(e Entry, n Need, used int, now time.Time) {
-	more := n.count(used) - n.Tokens
+	more := n.count(used) - n.Tokens()
 	if entry := m.tokens.find(e, now); entry != nil {
 		entry.n += more
 		m.tokens.add(more, n.TPM, now)
@@ -137,13 +138,13 @@ func (m *Meter) Recount(e Entry, n Need, used int, now time.Time) {
 // minute starts again, since the payload has yet to be sent.
 func (m *Meter) Grow(e Entry, larger Need, now time.Time) (Entry, bool) {
 	old := cmp.Or(m.tokens.find(e, now), new(entry))
-	more := larger.Tokens - old.n
+	more := larger.Tokens() - old.n
 	if m.tokens.room(more, larger.TPM, false, now).After(now) {
 		return e, false
 	}
 	old.n = 0
 	m.tokens.add(more, larger.TPM, now)
-	return m.tokens.date(larger.Tokens, larger.TPM, now), true
+	return m.tokens.date(larger.Tokens(), larger.TPM, now), true
 }
 
 // End frees a started call's slot.
