@@ -43,7 +43,7 @@ func parseLanes(data []byte) (l lanes, err error) {
 		roles = append(roles, lanefile.Words[laneres.Role](lane, "roles")...)
 	}
 	l.roles = slices.DeleteFunc(slices.Sorted(maps.Keys(lanefile.WordSet(roles))), func(role laneres.Role) bool {
-		return role == "*" || strings.Contains(string(role), ",")
+		return role == "*" || strings.ContainsAny(string(role), lanefile.ListMarks)
 	})
 	return l, nil
 }

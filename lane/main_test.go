@@ -228,3 +228,8 @@ func TestAuditSearchesAFolder(t *testing.T) {
 		t.Errorf("error %v in\n%s", err, out)
 	}
 }
+
+func TestTheHintListsOnlyThePartsOfAList(t *testing.T) {
+	const file = `[{"id": "a", "cost": "free", "local": true, "window": 9, "reserve": 1, "roles": ["sum, chat", "chat|code"]}]`
+	lane(t, file, []string{"explain", "-"}, exitNo, "the file's roles are chat, code, sum; name one")
+}

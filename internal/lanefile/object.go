@@ -195,13 +195,16 @@ func (o *Object) Map(name string) map[string]string {
 // Fold returns a role or a feature in the form in which it is matched.
 func Fold[T ~string](word T) T { return T(strings.ToLower(strings.TrimSpace(string(word)))) }
 
+// ListMarks part the roles or features of a list that is written as one string.
+const ListMarks = ",;|[]"
+
 // WordSet returns roles or features, folded. One that is a list, such as
 // "sum, chat", stands for each of its parts and for itself.
 func WordSet[T ~string](words []T) map[T]bool {
 	set := make(map[T]bool, len(words))
 	for _, word := range words {
 		set[Fold(word)] = true
-		for part := range strings.FieldsFuncSeq(string(word), func(r rune) bool { return strings.ContainsRune(",;|[]", r) }) {
+		for part := range strings.FieldsFuncSeq(string(word), func(r rune) bool { return strings.ContainsRune(ListMarks, r) }) {
 			if part = Fold(part); part != "" {
 				set[T(part)] = true
 			}
