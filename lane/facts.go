@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -95,14 +94,7 @@ func (l lanes) roleHint(role laneres.Role) string {
 	if len(l.roles) == 0 || slices.Contains(l.roles, role) {
 		return ""
 	}
-	var names []string
-	for _, known := range l.roles[:min(len(l.roles), 20)] {
-		names = append(names, safe.Printable(string(known)))
-	}
-	hint := "the file's roles are " + strings.Join(names, ", ")
-	if len(l.roles) > len(names) {
-		hint += fmt.Sprintf(", and %d more", len(l.roles)-len(names))
-	}
+	hint := "the file's roles are " + safe.ListUpTo(20, l.roles, func(known laneres.Role) string { return safe.Printable(string(known)) })
 	nearest := slices.MinFunc(l.roles, func(a, b laneres.Role) int { return distance(role, a) - distance(role, b) })
 	if role != "" && 2*distance(role, nearest) <= max(len(role), len(nearest)) {
 		return hint + "; did you mean -role " + safe.Printable(string(nearest)) + "?"

@@ -74,7 +74,7 @@ func exists(text string) bool {
 // pasted among them and any character that a terminal would obey.
 func harmless(line string) string {
 	for _, key := range slices.Backward(laneres.FindPlaintext("", []byte(line))) {
-		line = line[:key.Offset] + "[masked]" + line[key.Offset+key.Length:]
+		line = line[:key.Offset] + secret.Masked + line[key.Offset+key.Length:]
 	}
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {

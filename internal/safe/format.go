@@ -8,8 +8,10 @@ import (
 )
 
 // List joins the first few items, and counts the rest.
-func List[T any](items []T, text func(T) string) string {
-	const few = 8
+func List[T any](items []T, text func(T) string) string { return ListUpTo(8, items, text) }
+
+// ListUpTo is List for another number of items.
+func ListUpTo[T any](few int, items []T, text func(T) string) string {
 	var parts []string
 	for _, item := range items[:min(len(items), few)] {
 		parts = append(parts, text(item))
