@@ -99,28 +99,29 @@ func (a *assistant) showMap(ctx context.Context) {
 func (a *assistant) hear(ctx context.Context, message string) {
 	judged, err := a.judge(ctx, message)
 	t := turn{assistant: a, req: a.request(a.consent), messages: append(slices.Clone(a.history), provider.Prompt(message)...)}
-	switch {
-	case err != nil:
-		if !t.askToSend(ctx) {
-			return
+	if err != nil {
+		if t.askToSend(ctx) {
+			t.answer(ctx)
 		}
-	case judged.Asks == stayLocal:
+		return
+	}
+	switch judged.Asks {
+	case stayLocal:
 		a.setConsent(ctx, laneres.LocalOnly())
-	case judged.Asks == useCloud:
+	case useCloud:
 		a.offerCloud(ctx)
 		t.asked = true
-	case judged.Asks == showStatus:
+	case showStatus:
 		a.say(a.status(ctx))
-	case judged.Asks == showMap:
+	case showMap:
 		a.showMap(ctx)
+	case nothing:
 	}
-	if err == nil {
-		if judged.Task == noTask && judged.Asks != nothing {
-			return
-		}
-		if t.req.Consent = a.consent; judged.Task != openTask {
-			t.req.Work = laneres.Bounded
-		}
+	if judged.Task == noTask && judged.Asks != nothing {
+		return
+	}
+	if t.req.Consent = a.consent; judged.Task != openTask {
+		t.req.Work = laneres.Bounded
 	}
 	t.answer(ctx)
 }

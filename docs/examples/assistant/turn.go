@@ -27,7 +27,7 @@ func (t *turn) askToSend(ctx context.Context) bool {
 	if t.asked = true; t.req.Consent == laneres.LocalOnly() {
 		return true
 	}
-	if _, err := t.cloudLane(ctx); err != nil { // none would serve now, but one may later
+	if t.cloudTrouble(ctx) != nil { // none would serve now, but one may later
 		t.req.Consent, t.private = laneres.LocalOnly(), true
 		return true
 	}
@@ -43,13 +43,14 @@ func (t *turn) askToSend(ctx context.Context) bool {
 	return true
 }
 
-// cloudLane returns the lane that would serve given consent, if it needs it.
+// cloudTrouble returns why no lane that needs consent would serve given it, or nil.
 // Looking is harmless, since Name reads no key.
-func (t *turn) cloudLane(ctx context.Context) (laneres.Lane, error) {
+func (t *turn) cloudTrouble(ctx context.Context) error {
 	granted := t.forecast(t.req)
 	granted.Consent, granted.Tokens = laneres.Granted(), provider.Tokens(t.messages)
 	granted.Configured = t.lanesWhere(func(l laneres.Lane) bool { return l.Cost() == laneres.Paid || !l.Local() })
-	return t.lanes.Name(ctx, granted)
+	_, err := t.lanes.Name(ctx, granted)
+	return err
 }
 
 func (t *turn) answer(ctx context.Context) {
@@ -142,7 +143,7 @@ func (t *turn) askForCloud(ctx context.Context, purpose string) bool {
 		return false
 	}
 	t.asked = true
-	if _, err := t.cloudLane(ctx); err != nil {
+	if err := t.cloudTrouble(ctx); err != nil {
 		if refusal, ok := errors.AsType[*laneres.Refusal](err); ok {
 			t.report([]*laneres.Refusal{refusal})
 		}
