@@ -60,13 +60,9 @@ func (b Budget) within(c ceiling, need size) Budget {
 	return b
 }
 
-// room returns the most input that the provider takes, by its own count.
-func (b Budget) room(c ceiling) int {
-	if c.inputOnly {
-		return min(c.tokens, b.window-b.reserve)
-	}
-	return b.window - b.reserve
-}
+// room returns the most input that the provider takes, by its own count, for a
+// budget that is within the ceiling.
+func (b Budget) room(c ceiling) int { return min(c.tokens, b.window-b.reserve) }
 
 // worstCase returns the most that a call with that payload can cost: the whole
 // reserve, and the input at its dearest rate.
